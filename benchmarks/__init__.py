@@ -1,0 +1,1 @@
+"""Times tfwire beside its peers. Each public module is a suite with a `run(folder)` function."""

@@ -1,0 +1,3 @@
+from tfwire.cli.main import run
+
+run()

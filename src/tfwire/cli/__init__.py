@@ -1,0 +1,1 @@
+"""Arguments and exit codes. Anything a Python caller would want lives further down."""

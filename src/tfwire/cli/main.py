@@ -1,0 +1,63 @@
+"""The `tfwire` command: finds the subcommands, and turns expected failures into one message and a status."""
+
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from tfwire.cli.common import note
+from tfwire.errors import TfwireError, TfwireWarning, UsageError
+
+BAD_INPUT, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = os.listdir(os.path.join(os.path.dirname(__file__), "commands"))
+        return sorted(name.removesuffix(".py") for name in names if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"tfwire.cli.commands.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes stdout once more at exit, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        return result
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="tfwire")
+def tfwire() -> None:
+    """Read, write and explain TensorBoard logs, TensorFlow checkpoints and memory records."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status. A command sets the status by returning it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", TfwireWarning)
+        warnings.showwarning = lambda message, *_, **__: note(message)
+        try:
+            return int(tfwire.main(arguments, prog_name="tfwire", standalone_mode=False) or 0)
+        except click.ClickException as error:
+            error.show()
+            return error.exit_code
+        except click.Abort:
+            return INTERRUPTED
+        except (TfwireError, OSError) as error:
+            note(error)
+            return WRONG_USAGE if isinstance(error, UsageError) else BAD_INPUT
+
+
+def run() -> None:
+    sys.exit(main())

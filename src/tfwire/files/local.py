@@ -1,0 +1,145 @@
+"""Files on this machine."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections import deque
+from typing import BinaryIO, cast
+
+from tfwire.errors import AccessError
+from tfwire.files.location import Buffer, Entry, Location, Reader
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalReader(Reader):
+    def __init__(self, location: LocalLocation) -> None:
+        super().__init__(location)
+        try:
+            self.fd = os.open(location.path, os.O_RDONLY)
+        except OSError as error:
+            raise location.failure(error) from error
+
+    def read_into(self, buffer: Buffer, offset: int) -> None:
+        view = memoryview(cast(bytes, buffer))
+        done = 0
+        try:
+            while done < len(view):
+                count = os.preadv(self.fd, [view[done:]], offset + done)
+                if not count:
+                    raise self._short_read(offset, len(view))
+                done += count
+        except AccessError:
+            raise
+        except OSError as error:
+            raise self.location.failure(error) from error
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            data = os.pread(self.fd, size, offset)
+        except OSError as error:
+            raise self.location.failure(error) from error
+        if len(data) == size:
+            return data
+        # One call returns at most 2 GiB.
+        rest = bytearray(size - len(data))
+        self.read_into(rest, offset + len(data))
+        return data + rest
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+
+class LocalLocation(Location):
+    is_local = True
+    # Beyond this the threads mostly wait for the GIL.
+    concurrency = min(CORES, 8)
+
+    def __str__(self) -> str:
+        return self.path or "."
+
+    def at(self, path: str) -> LocalLocation:
+        return LocalLocation(path)
+
+    def absolute(self) -> LocalLocation:
+        return LocalLocation(os.path.abspath(self.path))
+
+    def _entry(self, status: os.stat_result) -> Entry:
+        return Entry(self, status.st_size, stat.S_ISDIR(status.st_mode), (status.st_ino, status.st_mtime_ns))
+
+    def stat(self) -> Entry:
+        with self.guard():
+            return self._entry(os.stat(str(self)))
+
+    def listdir(self) -> list[Entry]:
+        with self.guard():
+            names = sorted(os.listdir(str(self)))
+        return [entry for name in names if (entry := (self / name).find())]
+
+    def walk(self, containing: str = "") -> list[Entry]:
+        found = []
+        seen = set()
+        # Links wait until the real folders are done, so that a folder keeps its own name.
+        folders, links = [str(self)], deque[str]()
+        while folders or links:
+            folder = folders.pop() if folders else links.popleft()
+            try:
+                status = os.stat(folder)
+                if (status.st_dev, status.st_ino) in seen:
+                    continue
+                seen.add((status.st_dev, status.st_ino))
+                items = sorted(os.scandir(folder), key=lambda item: item.name)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise self.at(folder).failure(error) from error
+            for item in items:
+                if item.is_dir(follow_symlinks=False):
+                    folders.append(item.path)
+                elif item.is_symlink() and os.path.isdir(item.path):
+                    links.append(item.path)
+                elif containing in item.name:
+                    try:
+                        status = item.stat()
+                    except OSError:  # A link that leads nowhere, or a file deleted just now.
+                        continue
+                    if stat.S_ISREG(status.st_mode):
+                        found.append(LocalLocation(item.path)._entry(status))
+        return found
+
+    def open(self) -> LocalReader:
+        return LocalReader(self)
+
+    def stream(self, mode: str = "rb") -> BinaryIO:
+        with self.guard():
+            return cast(BinaryIO, open(self.path, mode))
+
+    def read(self, limit: int | None = None) -> bytes:
+        # A pipe has no size.
+        with self.guard(), self.stream() as file:
+            return file.read(-1 if limit is None else limit)
+
+    def map(self) -> memoryview:
+        import mmap
+
+        with self.guard(), self.stream() as file:
+            size = os.fstat(file.fileno()).st_size
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"")
+
+    def makedirs(self) -> None:
+        with self.guard():
+            os.makedirs(str(self), exist_ok=True)
+
+    def replace(self, target: Location) -> None:
+        with target.guard():
+            os.replace(self.path, target.path)
+
+    def remove(self) -> None:
+        with self.guard():
+            if os.path.isdir(self.path) and not os.path.islink(self.path):
+                import shutil
+
+                shutil.rmtree(self.path)
+            else:
+                os.remove(self.path)

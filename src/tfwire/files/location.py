@@ -1,0 +1,182 @@
+"""The interface that local paths and URLs share. Paths are literal: nothing here expands a glob."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeAlias
+
+from tfwire.errors import AccessError, MissingFileError, TfwireError
+
+if TYPE_CHECKING:
+    from numpy import uint8
+    from numpy.typing import NDArray
+
+PathArg: TypeAlias = "str | os.PathLike[str] | Location"
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+Buffer: TypeAlias = "bytes | bytearray | memoryview | NDArray[uint8]"
+
+
+class Entry(NamedTuple):
+    """What a listing knows about one file or folder."""
+
+    location: Location
+    size: int
+    is_dir: bool
+    # Changes when the file is written or replaced.
+    version: object
+
+
+class Reader(ABC):
+    """An open file that threads can read at any offset. It returns all that was asked for, or raises."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    @abstractmethod
+    def read_into(self, buffer: Buffer, offset: int) -> None:
+        """Fill a writable, contiguous buffer of bytes from `offset`."""
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _short_read(self, offset: int, size: int) -> AccessError:
+        return AccessError(
+            f"{self.location}: could not read bytes {offset} to {offset + size}; "
+            "the file changed or the transfer broke off, so try again"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Location(ABC):
+    """A file or folder, local or remote. It can be pickled, and `str` shows it without credentials."""
+
+    is_local: bool
+    # How many requests are worth keeping in flight.
+    concurrency: int
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @abstractmethod
+    def at(self, path: str) -> Location:
+        """Another path on the same file system."""
+
+    @abstractmethod
+    def absolute(self) -> Location: ...
+
+    @abstractmethod
+    def stat(self) -> Entry:
+        """Describe this path, or raise `MissingFileError`."""
+
+    @abstractmethod
+    def listdir(self) -> list[Entry]:
+        """The files and folders directly inside, by name."""
+
+    @abstractmethod
+    def walk(self, containing: str = "") -> list[Entry]:
+        """Every file below this folder whose name contains the text."""
+
+    @abstractmethod
+    def open(self) -> Reader: ...
+
+    @abstractmethod
+    def stream(self, mode: str = "rb") -> BinaryIO:
+        """A sequential binary file. Use it under `guard`, and prefer `output_file` for writing."""
+
+    @abstractmethod
+    def map(self) -> memoryview:
+        """The whole file, read-only: mapped where it is local, fetched otherwise."""
+
+    @abstractmethod
+    def makedirs(self) -> None: ...
+
+    @abstractmethod
+    def replace(self, target: Location) -> None:
+        """Move this file onto `target`; atomically where it is local."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Delete this file, or this folder with all in it."""
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    def parent(self) -> Location:
+        return self.at(os.path.dirname(self.path))
+
+    def __truediv__(self, name: str) -> Location:
+        return self.at(f"{self.path.rstrip('/')}/{name}" if self.path else name)
+
+    def __add__(self, suffix: str) -> Location:
+        return self.at(self.path + suffix)
+
+    def find(self) -> Entry | None:
+        """As `stat`, but None where the path does not exist."""
+        try:
+            return self.stat()
+        except MissingFileError:
+            return None
+
+    def read(self, limit: int | None = None) -> bytes:
+        """The whole file, or at most its first `limit` bytes."""
+        size = self.stat().size
+        with self.open() as reader:
+            return reader.read(0, size if limit is None else min(size, limit))
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Turn the file system's failures into errors that name this path."""
+        try:
+            yield
+        except (TfwireError, BrokenPipeError):
+            raise
+        except OSError as error:
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> AccessError:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            failure: AccessError = MissingFileError(f"{self}: no such file or folder")
+        else:
+            failure = AccessError(f"{self}: {self._describe(error)}")
+        failure.errno = getattr(error, "errno", None)
+        return failure
+
+    def _describe(self, error: Exception) -> str:
+        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+
+def locate(path: PathArg, storage_options: StorageOptions = None) -> Location:
+    """Resolve a path or an fsspec URL."""
+    if isinstance(path, Location):
+        return path
+    text = os.fspath(path)
+    if "://" in text and not text.startswith("file://"):
+        from tfwire.files.remote import locate_url
+
+        return locate_url(text, storage_options or {})
+    from tfwire.files.local import LocalLocation
+
+    text = os.path.expanduser(text.removeprefix("file://"))
+    return LocalLocation(text.rstrip("/") or text)

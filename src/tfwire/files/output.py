@@ -1,0 +1,60 @@
+"""Output is written aside and renamed when whole, so that a kill or a full disk leaves the old one as it was."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from tfwire.errors import AccessError, OutputExistsError
+from tfwire.files.location import Location
+
+
+def refuse_existing(target: Location, overwrite: bool) -> None:
+    if not overwrite and target.find():
+        raise OutputExistsError(f"{target}: exists already; pass --force (overwrite=True) to replace it")
+
+
+def aside(target: Location) -> Location:
+    """A fresh name beside `target` that no reader takes for a log or a checkpoint."""
+    return target.parent / f".tfwire-{os.urandom(6).hex()}.partial"
+
+
+@contextmanager
+def _discarding(partial: Location) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(AccessError):
+            partial.remove()
+        raise
+
+
+@contextmanager
+def output_file(target: Location, overwrite: bool) -> Iterator[BinaryIO]:
+    """Write one file. It appears under its name only if the block ends without an error."""
+    refuse_existing(target, overwrite)
+    target.parent.makedirs()
+    partial = aside(target)
+    with _discarding(partial):
+        with target.guard(), partial.stream("wb") as file:
+            yield file
+        partial.replace(target)
+
+
+@contextmanager
+def output_folder(target: Location, overwrite: bool) -> Iterator[Location]:
+    """Fill a folder. It appears under its name only if the block ends without an error."""
+    refuse_existing(target, overwrite)
+    target = target.absolute()
+    partial = aside(target)
+    with _discarding(partial):
+        partial.makedirs()
+        yield partial
+        old = aside(target) if target.find() else None
+        if old:
+            target.replace(old)
+        partial.replace(target)
+        if old:
+            old.remove()

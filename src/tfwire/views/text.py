@@ -1,0 +1,45 @@
+"""Users' names and numbers as safe, short text."""
+
+import json
+import math
+import re
+from typing import Any
+
+# Control characters, line separators, bidirectional overrides and the surrogates of undecodable file names.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Spell out whatever a terminal would act on."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if abs(size) < 1024 or unit == "TiB":
+            break
+        size /= 1024
+    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+
+
+def format_number(value: float | None) -> str:
+    return "" if value is None else f"{value:.5g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _strict(data: Any) -> Any:
+    if isinstance(data, float) and not math.isfinite(data):
+        return json.dumps(data)
+    if isinstance(data, dict):
+        return {key: _strict(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_strict(item) for item in data]
+    return data
+
+
+def strict_json(data: Any, indent: int | None = 2) -> str:
+    """JSON in ASCII, with NaN and the infinities as the strings that protobuf's JSON uses."""
+    return json.dumps(_strict(data), indent=indent, allow_nan=False)
