@@ -19,12 +19,14 @@ crc32c = cast(Callable[..., int], crc32.iscsi)
 
 
 def mask(crc: Crc) -> Crc:
-    return ((crc >> 15 | crc << 17) + _DELTA) & 0xFFFFFFFF
+    masked: Crc = ((crc >> 15 | crc << 17) + _DELTA) & 0xFFFFFFFF
+    return masked
 
 
 def unmask(masked: Crc) -> Crc:
     rotated = (masked - _DELTA) & 0xFFFFFFFF
-    return (rotated >> 17 | rotated << 15) & 0xFFFFFFFF
+    crc: Crc = (rotated >> 17 | rotated << 15) & 0xFFFFFFFF
+    return crc
 
 
 def masked_crc32c(data: Any) -> int:
