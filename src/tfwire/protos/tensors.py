@@ -101,7 +101,12 @@ def _split_strings(content: bytes, count: int) -> NDArray[Any]:
 
 def typed_values(tensor: TensorProto, dtype: DType) -> NDArray[Any]:
     """The values in the typed list for `dtype`, flat and without padding."""
-    target, values = dtype.numpy, getattr(tensor, dtype.field)
+    return from_list(getattr(tensor, dtype.field), dtype)
+
+
+def from_list(values: Any, dtype: DType) -> NDArray[Any]:
+    """What the numbers or bytes of a typed list stand for."""
+    target = dtype.numpy
     if dtype is dtypes.STRING:
         return _object_array(values)
     if dtype.field == "float8_val":

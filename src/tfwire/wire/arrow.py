@@ -1,0 +1,88 @@
+"""NumPy and Python values to and from Arrow, by way of buffers.
+
+`pa.array`, `pa.scalar`, `to_numpy` and any Python value passed to a compute function import pandas where it is
+installed, which takes longer than reading most logs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A flat array of numbers or booleans, null where `valid` is false. Numbers share their memory."""
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
+
+
+def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """A read-only view of numbers or booleans. What stands in for a null is not defined."""
+    if isinstance(array, pa.ChunkedArray):
+        array = combine(array)
+    if array.type == pa.bool_():
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    kind = "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset : array.offset + len(array)]
+
+
+def combine(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array, copied only if it has several chunks."""
+    if column.num_chunks > 1:
+        return column.combine_chunks()
+    return column.chunk(0) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def offsets_of(sizes: NDArray[Any]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def from_offsets(data: Any, offsets: NDArray[np.int64], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A large_binary view of a buffer of bytes."""
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def to_offsets(array: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The bytes that a large_binary or large_string array holds, and the offsets into them."""
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets or bytes(8), np.int64)[array.offset : array.offset + len(array) + 1]
+    return np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def binary(items: Sequence[bytes | None]) -> pa.Array:
+    """A large_binary array."""
+    valid = np.array([item is not None for item in items], bool) if None in items else None
+    present = [item or b"" for item in items]
+    return from_offsets(b"".join(present), offsets_of(np.fromiter(map(len, present), np.int64, len(items))), valid)
+
+
+def strings(items: Sequence[str | None]) -> pa.Array:
+    """A string array. The surrogates of an undecodable file name are spelled out."""
+    encoded = [None if item is None else item.encode(errors="backslashreplace") for item in items]
+    return binary(encoded).view(pa.large_string()).cast(pa.string())
+
+
+def dictionary(codes: NDArray[Any], names: pa.Array) -> pa.DictionaryArray:
+    """A dictionary array with int32 indices, which the caller knows to be in range."""
+    return pa.DictionaryArray.from_arrays(from_numpy(codes.astype(np.int32, copy=False)), names, safe=False)
+
+
+def lists(values: pa.Array, sizes: NDArray[Any]) -> pa.Array:
+    """A list array whose rows take `sizes` of the values, in turn."""
+    return pa.ListArray.from_arrays(from_numpy(offsets_of(sizes)).cast(pa.int32()), values)
+
+
+def take(array: pa.Array | pa.Table, rows: NDArray[Any]) -> Any:
+    return array.take(from_numpy(rows))

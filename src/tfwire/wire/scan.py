@@ -1,0 +1,280 @@
+"""Protobuf, a column at a time: many messages of one type are walked in lockstep, with a cursor each in an array.
+
+    events = scan(records)
+    steps = events.last(key_of(Event, "step")).varint()  # One for each event; 0 where it is absent.
+    rows, values = events.child(key_of(Event, "summary")).children(key_of(Summary, "value"))
+    codes, tags = values.last(key_of(Summary.Value, "tag")).intern()
+
+The rules are the runtime's: the last value wins, embedded messages merge, and unknown fields are skipped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfwire.wire.spans import ABSENT, Index, Spans
+from tfwire.wire.varint import MAX_SIZE, varints_at
+
+VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)
+_FIXED_SIZES = {I64: 8, I32: 4, START_GROUP: 0, END_GROUP: 0}
+# Added to the end of a field that cannot be valid, which puts it past its message.
+_BEYOND = 1 << 40
+# With fewer cursors than this, a round costs more in calls than in work.
+_FEW_CURSORS = 256
+_LEAP_BYTES = 1 << 20
+
+
+def key(number: int, wire_type: int) -> int:
+    return number << 3 | wire_type
+
+
+def key_of(message: Any, name: str) -> int:
+    """The key of a field of a message class. For a list of numbers it is the key of one unpacked element."""
+    field = message.DESCRIPTOR.fields_by_name[name]
+    wire_types = {
+        I64: (field.TYPE_DOUBLE, field.TYPE_FIXED64, field.TYPE_SFIXED64),
+        I32: (field.TYPE_FLOAT, field.TYPE_FIXED32, field.TYPE_SFIXED32),
+        LEN: (field.TYPE_STRING, field.TYPE_BYTES, field.TYPE_MESSAGE),
+    }
+    return key(field.number, next((wire for wire, types in wire_types.items() if field.type in types), VARINT))
+
+
+class _Found(NamedTuple):
+    """Some fields: the message of each, its key, where that key is, and the span of the value."""
+
+    rows: Index
+    keys: Any  # One int where all are the same.
+    positions: Index
+    starts: Index
+    ends: Index
+
+    def select(self, chosen: NDArray[Any]) -> _Found:
+        keys = self.keys if isinstance(self.keys, int) else self.keys[chosen]
+        return _Found(self.rows[chosen], keys, self.positions[chosen], self.starts[chosen], self.ends[chosen])
+
+
+def _value_spans(buffer: NDArray[np.uint8], wire_type: int, starts: Index) -> tuple[Index, Index]:
+    if wire_type in _FIXED_SIZES or wire_type > I32:
+        return starts, starts + _FIXED_SIZES.get(wire_type, _BEYOND)
+    values, sizes = varints_at(buffer, starts)
+    after = starts + sizes
+    if wire_type == LEN:
+        return after, after + (values if values.itemsize == 1 else np.minimum(values, _BEYOND).view(np.int64))
+    if values.itemsize > 1 and sizes.max() > MAX_SIZE:
+        after[sizes > MAX_SIZE] += _BEYOND
+    return starts, after
+
+
+def _step(buffer: NDArray[np.uint8], rows: Index, positions: Index) -> _Found:
+    """Read one field at each position."""
+    keys, sizes = varints_at(buffer, positions)
+    lowest, highest = int(keys.min()), int(keys.max())
+    starts = positions + sizes
+    if lowest == highest:
+        starts, ends = _value_spans(buffer, lowest & 7, starts)
+    else:
+        wire_types = (keys & 7).astype(np.uint8, copy=False)
+        present = int(np.bitwise_or.reduce(np.uint8(1) << wire_types))
+        if present.bit_count() == 1:
+            starts, ends = _value_spans(buffer, int(wire_types[0]), starts)
+        else:
+            ends = np.empty_like(starts)
+            for wire_type in range(8):
+                if present >> wire_type & 1:
+                    these = np.flatnonzero(wire_types == wire_type)
+                    starts[these], ends[these] = _value_spans(buffer, wire_type, starts[these])
+    if lowest < 8 or highest >> 32:
+        ends[(keys < 8) | (keys.astype(np.uint64) >= 2**32)] += _BEYOND
+    return _Found(rows, lowest if lowest == highest else keys, positions, starts, ends)
+
+
+def _leap(
+    buffer: NDArray[np.uint8], rows: Index, positions: Index, limits: Index, key_bytes: set[int]
+) -> tuple[_Found, Index, Index]:
+    """Read many fields of a few long messages at once. Returns them, their limits and the new cursors.
+
+    Every byte that looks like a key seen so far is read as a field. The real ones are those that a chain of such
+    fields reaches from a cursor, and doubling the jumps finds a chain of n in log n rounds.
+    """
+    key_bytes.update(buffer.take(positions).tolist())
+    window = buffer[positions[0] : min(positions[0] + _LEAP_BYTES, limits[-1])]
+    likely = np.zeros(len(window), bool)
+    for byte in key_bytes:
+        likely |= window == byte
+    candidates = np.flatnonzero(likely) + positions[0]
+    firsts = np.searchsorted(candidates, positions)
+    counts = np.diff(firsts, append=len(candidates))
+    found, bounds = _step(buffer, rows.repeat(counts), candidates), limits.repeat(counts)
+
+    nowhere = len(candidates)
+    successors = np.searchsorted(candidates, found.ends)
+    linked = (candidates.take(successors, mode="clip") == found.ends) & (found.ends < bounds)
+    jumps = np.append(np.where(linked, successors, nowhere), nowhere)
+    chain = firsts[counts > 0]
+    while len(further := (reached := jumps[chain])[reached != nowhere]):
+        chain, jumps = np.concatenate([chain, further]), jumps[jumps]
+    chain.sort()
+    cursors = positions.copy()
+    cursors[counts > 0] = found.ends[chain[~linked[chain]]]
+    return found.select(chain), bounds[chain], cursors
+
+
+def _walk(messages: Spans, rows: Index, malformed: list[Index]) -> Iterator[_Found]:
+    buffer, positions, limits = messages.buffer, messages.starts, messages.ends
+    key_bytes: set[int] = set()
+    rounds, leaping = 0, False
+    while True:
+        going = positions < limits
+        if (count := np.count_nonzero(going)) == 0:
+            return
+        if count < len(rows):
+            rows, positions, limits = rows[going], positions[going], limits[going]
+        if leaping:
+            found, bounds, positions = _leap(buffer, rows, positions, limits, key_bytes)
+        else:
+            found, bounds = _step(buffer, rows, positions), limits
+            positions, rounds = found.ends, rounds + 1
+            if count < _FEW_CURSORS and rounds % 8 == 0:
+                # Leap if, going by the last field's size, many remain.
+                leaping = rounds > 64 or bool(np.any(limits - positions > 32 * (positions - found.positions)))
+        if np.count_nonzero(overrun := found.ends > bounds):
+            malformed.append(found.rows[overrun])
+            found = found.select(~overrun)
+        yield found
+
+
+def _outside_groups(batches: list[_Found], malformed: list[Index]) -> list[_Found]:
+    """Drop what lies inside groups, an obsolete encoding that only an unknown field can have here."""
+    uniform = [found._replace(keys=np.broadcast_to(found.keys, len(found.rows)).astype(np.uint64)) for found in batches]
+    found = _Found(*map(np.concatenate, zip(*uniform, strict=True)))
+    found = found.select(np.argsort(found.positions))
+    marks = np.flatnonzero(np.isin(found.keys & 7, [START_GROUP, END_GROUP]))
+    outside = np.ones(len(found.rows), bool)
+    opened: dict[int, list[tuple[int, int]]] = {}
+    unmatched = []
+    for index, row, mark in zip(marks.tolist(), found.rows[marks].tolist(), found.keys[marks].tolist(), strict=True):
+        stack = opened.setdefault(row, [])
+        if mark & 7 == START_GROUP:
+            stack.append((index, mark))
+        elif stack and stack[-1][1] + 1 == mark:
+            start, _ = stack.pop()
+            if not stack:
+                outside[start : index + 1] = False
+        else:
+            unmatched.append(row)
+    malformed.append(np.array(unmatched + [row for row, stack in opened.items() if stack], np.int64))
+    return [found.select(outside)]
+
+
+def _has_group(found: _Found) -> bool:
+    wire_types = found.keys & 7
+    if isinstance(wire_types, int):
+        return wire_types in (START_GROUP, END_GROUP)
+    return bool(np.count_nonzero((wire_types == START_GROUP) | (wire_types == END_GROUP)))
+
+
+def _ascending(arrays: list[Index]) -> Index:
+    if len(arrays) == 1:
+        return arrays[0]
+    joined = np.concatenate([np.empty(0, np.int64), *arrays])
+    joined.sort()
+    return joined
+
+
+class Fields:
+    """The fields of `count` messages, by key. Each piece in `messages` belongs to the message that `rows` names."""
+
+    def __init__(self, messages: Spans, rows: Index, count: int) -> None:
+        self.messages, self.count = messages, count
+        self._rows = rows
+        self._malformed: list[Index] = []
+        self._batches = list(_walk(messages, rows, self._malformed))
+        if any(map(_has_group, self._batches)):
+            self._batches = _outside_groups(self._batches, self._malformed)
+        self._by_key: dict[int, list[_Found]] = {}
+        self._children: list[tuple[Index | None, Fields]] = []
+
+    @property
+    def malformed(self) -> Index:
+        """The messages that are not valid protobuf, here or in a child read so far. Their values mean nothing."""
+        below = [child.malformed if rows is None else rows[child.malformed] for rows, child in self._children]
+        return _ascending(self._malformed + below)
+
+    def _find(self, key: int) -> list[_Found]:
+        if key not in self._by_key:
+            parts = []
+            for found in self._batches:
+                if isinstance(found.keys, int):
+                    parts += [found] if found.keys == key and len(found.rows) else []
+                elif len(these := np.flatnonzero(found.keys == key)):
+                    parts.append(found._replace(keys=key).select(these))
+            self._by_key[key] = parts
+        return self._by_key[key]
+
+    def has(self, key: int) -> bool:
+        """Whether any message has the field."""
+        return bool(self._find(key))
+
+    def oneof(self, keys: Iterable[int]) -> None:
+        """Declare that these fields clear each other. Call it before reading any of them."""
+        members = [key for key in keys if self.has(key)]
+        if len(members) < 2:
+            return
+        lasts = {key: self.last(key).ends for key in members}
+        if np.add.reduce([last >= 0 for last in lasts.values()], dtype=np.uint8).max() < 2:
+            return
+        for key in members:
+            cleared = np.maximum.reduce([last for other, last in lasts.items() if other != key])
+            self._by_key[key] = [found.select(found.ends > cleared[found.rows]) for found in self._find(key)]
+
+    def last(self, key: int) -> Spans:
+        """A singular field: one span for each message."""
+        parts, buffer = self._find(key), self.messages.buffer
+        if len(parts) == 1 and len(rows := parts[0].rows) == self.count and not np.any(rows[1:] == rows[:-1]):
+            return Spans(buffer, parts[0].starts, parts[0].ends)
+        starts, ends = np.full((2, self.count), ABSENT)
+        for found in parts:
+            np.maximum.at(starts, found.rows, found.starts)
+            np.maximum.at(ends, found.rows, found.ends)
+        return Spans(buffer, starts, ends)
+
+    def every(self, *keys: int) -> tuple[Index, Spans]:
+        """A repeated field: each occurrence in the order written, and the message that it is in."""
+        parts = [found for key in keys for found in self._find(key)]
+        # Rows, starts and ends all rise with the position, so each can be sorted by itself.
+        starts, ends = _ascending([found.starts for found in parts]), _ascending([found.ends for found in parts])
+        return _ascending([found.rows for found in parts]), Spans(self.messages.buffer, starts, ends)
+
+    def numbers(self, key: int) -> tuple[Index, Spans]:
+        """As `every`, for a list of numbers. A span holds one of them or, where they are packed, any number."""
+        return self.every(key, key & ~7 | LEN)
+
+    def child(self, key: int) -> Fields:
+        """The fields of a singular embedded message, in the same rows as here."""
+        rows, pieces = self.every(key)
+        child = Fields(pieces, rows, self.count)
+        self._children.append((None, child))
+        return child
+
+    def children(self, key: int) -> tuple[Index, Fields]:
+        """The fields of a repeated embedded message, with a row for each, and the message that each is in."""
+        rows, messages = self.every(key)
+        children = scan(messages)
+        self._children.append((rows, children))
+        return rows, children
+
+    def without(self, *keys: int) -> tuple[Index, Spans]:
+        """What remains of the messages when these fields are cut out: the pieces, and the message of each."""
+        cuts = [found for key in keys for found in self._find(key)]
+        starts = _ascending([self.messages.starts, *(found.ends for found in cuts)])
+        ends = _ascending([self.messages.ends, *(found.positions for found in cuts)])
+        return _ascending([self._rows, *(found.rows for found in cuts)]), Spans(self.messages.buffer, starts, ends)
+
+
+def scan(messages: Spans) -> Fields:
+    """Walk messages of one type. Row i of every result is message i."""
+    return Fields(messages, np.arange(len(messages)), len(messages))

@@ -1,0 +1,86 @@
+"""Many byte ranges of one buffer, read as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfwire.wire import arrow
+from tfwire.wire.varint import unaligned, varints_at
+
+Index = NDArray[np.int64]
+# Zero bytes after the data, so that a word can be gathered at any position without a check.
+PADDING = 64
+# Where an absent field lies. It sorts before all real positions, and wraps round into the padding,
+# so it reads as protobuf's default: zero, or empty.
+ABSENT = -32
+
+
+def allocate(size: int) -> NDArray[np.uint8]:
+    """A buffer with room for `size` bytes, followed by the padding."""
+    buffer = np.empty(size + PADDING, np.uint8)
+    buffer[size:] = 0
+    return buffer
+
+
+class Spans:
+    """Ranges of a padded buffer. Those that are present ascend and do not overlap."""
+
+    def __init__(self, buffer: NDArray[np.uint8], starts: Index, ends: Index) -> None:
+        self.buffer, self.starts, self.ends = buffer, starts, ends
+
+    @classmethod
+    def of(cls, *messages: bytes | memoryview) -> Spans:
+        """One span for each message, in a copy."""
+        offsets = arrow.offsets_of(np.array([len(message) for message in messages], np.int64))
+        return cls(np.frombuffer(b"".join([*messages, bytes(PADDING)]), np.uint8), offsets[:-1], offsets[1:])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> Spans:
+        return Spans(self.buffer, self.starts[rows], self.ends[rows])
+
+    def __iter__(self) -> Iterator[memoryview]:
+        return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return self.starts >= 0
+
+    @property
+    def sizes(self) -> Index:
+        return self.ends - self.starts
+
+    def fixed(self, dtype: Any) -> NDArray[Any]:
+        """The little-endian number that each span starts with."""
+        values: NDArray[Any] = unaligned(self.buffer, dtype)[self.starts]
+        return values
+
+    def varint(self) -> Index:
+        """The varint that each span starts with, as int64. View it as uint64 for an unsigned field."""
+        values, _ = varints_at(self.buffer, self.starts)
+        return values.view(np.int64) if values.itemsize == 8 else values.astype(np.int64)
+
+    def _with_gaps(self) -> pa.Array:
+        """A view of the buffer that has span i at index 2i, and the gaps between as nulls."""
+        offsets = np.empty(2 * len(self) + 1, np.int64)
+        offsets[:-1:2], offsets[1::2], offsets[-1] = self.starts, self.ends, len(self.buffer)
+        if len(self) and self.starts.min() < 0:
+            np.maximum.accumulate(np.maximum(offsets, 0), out=offsets)
+        validity = pa.py_buffer(b"\x55" * (len(self) // 4 + 1))
+        buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(self.buffer)]
+        return pa.Array.from_buffers(pa.large_binary(), 2 * len(self), buffers, len(self))
+
+    def to_arrow(self) -> pa.Array:
+        """A large_binary copy of the bytes, back to back."""
+        return arrow.take(self._with_gaps(), np.arange(0, 2 * len(self), 2))
+
+    def intern(self) -> tuple[NDArray[np.int32], pa.Array]:
+        """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
+        encoded = self._with_gaps().dictionary_encode()
+        return arrow.to_numpy(encoded.indices)[::2].copy(), encoded.dictionary
