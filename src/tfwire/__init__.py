@@ -13,6 +13,8 @@ from importlib import import_module
 _EXPORTS = {
     "errors": "TfwireError DamagedFileError LimitError TfwireWarning DamageWarning",
     "protos.tensors": "to_numpy to_tensor_proto to_shape to_shape_proto",
+    "events.runs": "list_runs",
+    "events.raw": "read_events",
     "checkpoints": "open_checkpoint save_checkpoint list_variables load_variable",
     "memory": "read_memory",
     "events.writer": "SummaryWriter",

@@ -1,6 +1,6 @@
 """The errors and warnings that tfwire raises on purpose. Each message names the file and the cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class TfwireError(Exception):
@@ -44,6 +44,9 @@ class TfwireWarning(UserWarning):
 
 class DamageWarning(TfwireWarning):
     """Parts of a log could not be read; every intact record was."""
+
+    # Each range as (file, start, stop, cause).
+    damage: Sequence[tuple[str, int, int, str]] = ()
 
 
 def unknown_name(kind: str, name: str, existing: Iterable[str], where: object) -> UnknownNameError:

@@ -10,6 +10,8 @@ from typing import BinaryIO
 from tfwire.errors import AccessError, OutputExistsError
 from tfwire.files.location import Location
 
+ASIDE_PREFIX = ".tfwire-"
+
 
 def refuse_existing(target: Location, overwrite: bool) -> None:
     if not overwrite and target.find():
@@ -18,7 +20,7 @@ def refuse_existing(target: Location, overwrite: bool) -> None:
 
 def aside(target: Location) -> Location:
     """A fresh name beside `target` that no reader takes for a log or a checkpoint."""
-    return target.parent / f".tfwire-{os.urandom(6).hex()}.partial"
+    return target.parent / f"{ASIDE_PREFIX}{os.urandom(6).hex()}.partial"
 
 
 @contextmanager

@@ -1,0 +1,103 @@
+"""Which event files a path holds, and the runs that they form."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from tfwire.errors import TfwireError, UsageError
+from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
+from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
+from tfwire.files.output import ASIDE_PREFIX
+from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
+
+Logs: TypeAlias = "PathArg | Iterable[PathArg]"
+# macOS sidecars, and the copies that rsync is still writing.
+_NOT_LOGS = ("._", "." + FILE_PREFIX)
+_SIGNATURES = {
+    b"\x1f\x8b": "a gzip file; unpack it first",
+    b"PK\x03\x04": "a zip file; unpack it, or read it as zip://::ARCHIVE",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    b"\x00\x05\x16\x07": "a macOS sidecar file",
+}
+
+
+class EventFile(NamedTuple):
+    run: str
+    # The path below the log directory.
+    name: str
+    location: Location
+    size: int
+    version: object
+
+
+def other_format(location: Location) -> str | None:
+    """What a file with no records in it is instead, where its first bytes tell."""
+    head = location.read(max(map(len, _SIGNATURES)))
+    return next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
+
+
+def is_event_file(location: Location) -> bool:
+    """Go by the name or, for a file that was renamed, by a valid header followed by a wall time."""
+    if FILE_MARK in location.name and not location.name.startswith(_NOT_LOGS):
+        return True
+    head = location.read(HEADER_SIZE + 1)
+    if len(head) <= HEADER_SIZE:
+        return False
+    (length,) = LENGTH.unpack_from(head)
+    return bool(length <= MAX_PAYLOAD and head == header(length) + b"\x09")
+
+
+def event_files_below(folder: Location) -> list[Entry]:
+    return [
+        entry
+        for entry in folder.walk(FILE_MARK)
+        if not entry.location.name.startswith(_NOT_LOGS)
+        and "/" + ASIDE_PREFIX not in entry.location.path[len(folder.path) :]
+    ]
+
+
+def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Location]:
+    paths = [path] if isinstance(path, str | os.PathLike | Location) else list(path)
+    if not paths:
+        raise UsageError("the list of log paths is empty")
+    return [locate(item, storage_options) for item in paths]
+
+
+def describe(roots: list[Location]) -> str:
+    return str(roots[0]) + (f" and {len(roots) - 1} more" if roots[1:] else "")
+
+
+def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
+    """The event files in reading order: by run, then by name. When `waiting`, finding none is no error."""
+    entries: dict[Location, Entry] = {}
+    folders = []
+    for root in roots:
+        top = root.find() if waiting else root.stat()
+        absolute = root.absolute()
+        if top is None or top.is_dir:
+            found = event_files_below(absolute) if top else []
+            if not found and not waiting:
+                raise TfwireError(f"{root}: no event files here or below; their names contain {FILE_MARK!r}")
+        elif is_event_file(root):
+            found, absolute = [top._replace(location=absolute)], absolute.parent
+        else:
+            raise TfwireError(f"{root}: not an event file" + (f", but {kind}" if (kind := other_format(root)) else ""))
+        folders.append(absolute.path.split("/"))
+        entries.update((entry.location, entry) for entry in found)
+    common = "/".join(posixpath.commonprefix(folders))
+    files = []
+    for location, entry in entries.items():
+        name = location.path[len(common) :].lstrip("/")
+        files.append(EventFile(name.rpartition("/")[0] or ".", name, location, entry.size, entry.version))
+    return sorted(files, key=lambda file: (file.run, file.name))
+
+
+def list_runs(path: Logs, *, storage_options: StorageOptions = None) -> dict[str, list[str]]:
+    """The runs under a path, by name, each with its event files in reading order."""
+    runs: dict[str, list[str]] = {}
+    for file in find_files(locate_logs(path, storage_options)):
+        runs.setdefault(file.run, []).append(str(file.location))
+    return runs

@@ -1,0 +1,198 @@
+"""The intact records in pieces of files, with no Python statement for each record unless there is damage.
+
+The rule, from any position: go to the next valid header. If its payload passes the checksum, that is a record.
+If not, its span may hold records that the payload only quotes, so go on after the span, or at a record inside it
+whose chain runs on past the span's end, as when bytes were lost.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfwire.wire.crc import crc32c, mask, masked_crc32c, unmask
+from tfwire.wire.headers import Headers, find_headers
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
+from tfwire.wire.spans import Index, Spans, allocate
+from tfwire.wire.varint import unaligned
+
+Bytes = NDArray[np.uint8]
+# Read past a piece's stop, which usually holds the rest of its last record.
+_READ_AHEAD = 1 << 14
+
+
+class Piece(NamedTuple):
+    """The records that start from `start` up to `stop`, in a file of `size` bytes."""
+
+    start: int
+    stop: int
+    size: int
+
+
+class Outcome(NamedTuple):
+    """What became of one piece. Positions are the file's."""
+
+    # The first valid header. A reader that arrives here or earlier would find the same records.
+    first: int
+    # Where reading goes on.
+    resume: int
+    # The ranges that intact records fill. All else is damage.
+    intact: list[tuple[int, int]]
+    records: int
+    # The file ends inside a record.
+    cut_off: bool
+
+
+def _reset_word() -> int:
+    """The word that, XORed with the CRC so far and appended, takes the CRC back to where it starts."""
+    register = 0xFFFFFFFF
+    for _ in range(32):
+        register = (register ^ 0x82F63B78) << 1 | 1 if register >> 31 else register << 1
+    return register ^ 0xFFFFFFFF
+
+
+_RESET = np.uint32(_reset_word())
+
+
+class Records:
+    """Records in a private buffer, whose stored checksums are patched so that one CRC call checks a whole stretch."""
+
+    def __init__(self, buffer: Bytes, headers: Headers) -> None:
+        self.spans = Spans(buffer, headers.starts, headers.ends)
+        self.payloads = Spans(buffer, headers.starts + HEADER_SIZE, headers.ends - CHECKSUM.size)
+        self.checksums = self._words[self.payloads.ends]
+        self._length_crcs = headers.crcs
+        self._store(headers.crcs ^ _RESET, unmask(self.checksums) ^ _RESET)
+
+    @property
+    def _words(self) -> NDArray[np.uint32]:
+        return unaligned(self.payloads.buffer, "<u4")
+
+    def _store(self, of_lengths: NDArray[np.uint32], of_payloads: NDArray[np.uint32]) -> None:
+        self._words[self.spans.starts + LENGTH.size] = of_lengths
+        self._words[self.payloads.ends] = of_payloads
+
+    def unpatched(self) -> Spans:
+        """The whole records, as they are in the file."""
+        self._store(mask(self._length_crcs), self.checksums)
+        return self.spans
+
+
+def _is_intact(record: memoryview) -> bool:
+    payload_end = len(record) - CHECKSUM.size
+    return bool(masked_crc32c(record[HEADER_SIZE:payload_end]) == CHECKSUM.unpack_from(record, payload_end)[0])
+
+
+def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size: int) -> int:
+    """Where to go on after the damaged record from `start` to `end`."""
+
+    def read(start: int, stop: int) -> Bytes:
+        buffer = allocate(stop - start)
+        read_into(buffer[: stop - start], start)
+        return buffer
+
+    def is_intact(start: int, stop: int) -> bool:
+        return _is_intact(read(start, stop).data[: stop - start])
+
+    start_of: dict[int, int] = {}
+    searched = start + 1
+    while searched < end:
+        found = find_headers(read(searched, min(end + HEADER_SIZE, size)), end - searched)
+        fits = found.ends <= size - searched
+        starts, ends = (found.starts[fits] + searched).tolist(), (found.ends[fits] + searched).tolist()
+        start_of.update(zip(reversed(ends), reversed(starts), strict=True))
+        farthest = max(ends, default=0)
+        if farthest >= end and is_intact(position := start_of[farthest], farthest):
+            while position in start_of and is_intact(start_of[position], position):
+                position = start_of[position]
+            return position
+        # A second damaged record reaches further, and the rule holds for its span too.
+        searched, end = end, max(end, farthest)
+    return end
+
+
+class _Chunk:
+    """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
+
+    def __init__(self, pieces: Sequence[Piece], read_into: Callable[[int, Bytes, int], None]) -> None:
+        self.pieces, self.read_into = pieces, read_into
+        bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
+        # Add this to a position in the file to get the one in the buffer.
+        self.shifts = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
+        last, shift = pieces[-1], self.shifts[-1]
+        filled = min(last.stop + _READ_AHEAD, last.size) + shift
+        self.buffer = allocate(filled)
+        for index, stop in enumerate([*bases[1:-1], filled]):
+            read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
+
+        self.headers = starts, ends, _ = find_headers(self.buffer, bases[-1])
+        self.bounds = np.searchsorted(starts, bases).tolist()
+        # After these headers, the next one found is not where the record ends.
+        self.breaks = [*np.flatnonzero(ends[:-1] != starts[1:]).tolist(), len(starts) - 1]
+        reaches = ends[[index for index in self.breaks if index >= self.bounds[-2]]]
+        if (needed := int(reaches[reaches <= last.size + shift].max(initial=0))) > filled:
+            larger = allocate(needed)
+            larger[:filled] = self.buffer[:filled]
+            read_into(len(pieces) - 1, larger[filled:needed], filled - shift)
+            self.buffer = larger
+
+    def walk(self, number: int, suspect: bool) -> tuple[list[range], Outcome]:
+        """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
+        piece, shift, data = self.pieces[number], self.shifts[number], self.buffer.data
+        start_of, end_of = self.headers.starts.item, self.headers.ends.item
+        index, bound = self.bounds[number : number + 2]
+        first = position = start_of(index) - shift if index < bound else piece.stop
+        stretches, intact, cut_off = [], [], False
+        while index < bound:
+            last = min(self.breaks[bisect_left(self.breaks, index)], bound - 1)
+            stop = last + (end_of(last) - shift <= piece.size)
+            if suspect:
+                stop = next((at for at in range(index, stop) if not _is_intact(data[start_of(at) : end_of(at)])), stop)
+            if stop > index:
+                stretches.append(range(index, stop))
+                position = end_of(stop - 1) - shift
+                intact.append((start_of(index) - shift, position))
+            if stop <= last:
+                start, end = start_of(stop) - shift, end_of(stop) - shift
+                cut_off = end > piece.size
+                position = piece.size if cut_off else _resume(partial(self.read_into, number), start, end, piece.size)
+            index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + shift))
+        return stretches, Outcome(first, max(position, piece.stop), intact, sum(map(len, stretches)), cut_off)
+
+    def records(self, stretches: list[range]) -> Records:
+        if sum(map(len, stretches)) == len(self.headers.starts):
+            return Records(self.buffer, self.headers)
+        chosen = np.zeros(len(self.headers.starts), bool)
+        for stretch in stretches:
+            chosen[stretch.start : stretch.stop] = True
+        return Records(self.buffer, self.headers.select(chosen))
+
+
+def frame_pieces(
+    pieces: Sequence[Piece], read_into: Callable[[int, Bytes, int], None]
+) -> tuple[Records, list[Outcome], Index]:
+    """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer.
+
+    `read_into(piece number, buffer, offset)` fills a buffer from that piece's file.
+    """
+    chunk = _Chunk(pieces, read_into)
+    walks = [chunk.walk(number, suspect=False) for number in range(len(pieces))]
+    records = chunk.records([stretch for stretches, _ in walks for stretch in stretches])
+    data = chunk.buffer.data
+    suspects = [
+        number
+        for number, ((_, outcome), shift) in enumerate(zip(walks, chunk.shifts, strict=True))
+        if any(crc32c(data[start + shift : stop + shift]) for start, stop in outcome.intact)
+    ]
+    if suspects:
+        records.unpatched()
+        for number in suspects:
+            walks[number] = chunk.walk(number, suspect=True)
+        records = chunk.records([stretch for stretches, _ in walks for stretch in stretches])
+    return records, [outcome for _, outcome in walks], np.array(chunk.shifts, np.int64)
