@@ -15,6 +15,7 @@ _EXPORTS = {
     "protos.tensors": "to_numpy to_tensor_proto to_shape to_shape_proto",
     "events.runs": "list_runs",
     "events.raw": "read_events",
+    "events.scalars": "read_scalars scan_scalars",
     "checkpoints": "open_checkpoint save_checkpoint list_variables load_variable",
     "memory": "read_memory",
     "events.writer": "SummaryWriter",
