@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import os
 import stat
-from collections import deque
+from contextlib import suppress
 from typing import BinaryIO, cast
 
 from tfwire.errors import AccessError
 from tfwire.files.location import Buffer, Entry, Location, Reader
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _identity(folder: str) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        status = os.stat(folder)
+        return status.st_dev, status.st_ino
+    return None
 
 
 class LocalReader(Reader):
@@ -65,6 +72,9 @@ class LocalLocation(Location):
     def absolute(self) -> LocalLocation:
         return LocalLocation(os.path.abspath(self.path))
 
+    def resolved(self) -> LocalLocation:
+        return LocalLocation(os.path.realpath(self.path))
+
     def _entry(self, status: os.stat_result) -> Entry:
         return Entry(self, status.st_size, stat.S_ISDIR(status.st_mode), (status.st_ino, status.st_mtime_ns))
 
@@ -78,35 +88,33 @@ class LocalLocation(Location):
         return [entry for name in names if (entry := (self / name).find())]
 
     def walk(self, containing: str = "") -> list[Entry]:
-        found = []
-        seen = set()
+        found: list[Entry] = []
+        folders, links = [str(self)], list[str]()
+        for folder in folders:
+            self._scan(folder, containing, found, folders, links)
         # Links wait until the real folders are done, so that a folder keeps its own name.
-        folders, links = [str(self)], deque[str]()
-        while folders or links:
-            folder = folders.pop() if folders else links.popleft()
-            try:
-                status = os.stat(folder)
-                if (status.st_dev, status.st_ino) in seen:
-                    continue
-                seen.add((status.st_dev, status.st_ino))
-                items = sorted(os.scandir(folder), key=lambda item: item.name)
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                raise self.at(folder).failure(error) from error
-            for item in items:
+        seen = set(map(_identity, folders if links else []))
+        links.sort()
+        for folder in links:
+            if (identity := _identity(folder)) not in seen:
+                seen.add(identity)
+                self._scan(folder, containing, found, links, links)
+        return found
+
+    def _scan(self, folder: str, containing: str, found: list[Entry], folders: list[str], links: list[str]) -> None:
+        try:
+            for item in os.scandir(folder):
                 if item.is_dir(follow_symlinks=False):
                     folders.append(item.path)
-                elif item.is_symlink() and os.path.isdir(item.path):
-                    links.append(item.path)
-                elif containing in item.name:
-                    try:
-                        status = item.stat()
-                    except OSError:  # A link that leads nowhere, or a file deleted just now.
-                        continue
-                    if stat.S_ISREG(status.st_mode):
-                        found.append(LocalLocation(item.path)._entry(status))
-        return found
+                elif item.is_symlink() and not os.path.isfile(item.path):
+                    links += [item.path] if os.path.isdir(item.path) else []
+                elif containing in item.name and item.is_file():
+                    with suppress(FileNotFoundError):
+                        found.append(LocalLocation(item.path)._entry(item.stat()))
+        except FileNotFoundError:  # Deleted since it was listed.
+            pass
+        except OSError as error:
+            raise self.at(folder).failure(error) from error
 
     def open(self) -> LocalReader:
         return LocalReader(self)

@@ -75,6 +75,10 @@ class Location(ABC):
     @abstractmethod
     def absolute(self) -> Location: ...
 
+    def resolved(self) -> Location:
+        """The absolute path, without links."""
+        return self
+
     @abstractmethod
     def stat(self) -> Entry:
         """Describe this path, or raise `MissingFileError`."""
@@ -85,7 +89,7 @@ class Location(ABC):
 
     @abstractmethod
     def walk(self, containing: str = "") -> list[Entry]:
-        """Every file below this folder whose name contains the text."""
+        """Every file below this folder whose name contains the text, in no particular order."""
 
     @abstractmethod
     def open(self) -> Reader: ...
@@ -103,7 +107,7 @@ class Location(ABC):
 
     @abstractmethod
     def replace(self, target: Location) -> None:
-        """Move this file onto `target`; atomically where it is local."""
+        """Move this file or folder onto `target`; atomically where it is local."""
 
     @abstractmethod
     def remove(self) -> None:

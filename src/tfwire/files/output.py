@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from tfwire.errors import AccessError, OutputExistsError
+from tfwire.errors import AccessError, OutputExistsError, UsageError
 from tfwire.files.location import Location
 
 ASIDE_PREFIX = ".tfwire-"
@@ -16,6 +16,14 @@ ASIDE_PREFIX = ".tfwire-"
 def refuse_existing(target: Location, overwrite: bool) -> None:
     if not overwrite and target.find():
         raise OutputExistsError(f"{target}: exists already; pass --force (overwrite=True) to replace it")
+
+
+def refuse_overlap(target: Location, inputs: Iterable[Location]) -> None:
+    """Inputs are never changed, not even with `overwrite`."""
+    folder = f"{target.resolved()}/"
+    for source in inputs:
+        if f"{source.resolved()}/".startswith(folder):
+            raise UsageError(f"{target}: writing there would replace the input {source}; choose another output")
 
 
 def aside(target: Location) -> Location:
@@ -46,9 +54,17 @@ def output_file(target: Location, overwrite: bool) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def output_folder(target: Location, overwrite: bool) -> Iterator[Location]:
-    """Fill a folder. It appears under its name only if the block ends without an error."""
-    refuse_existing(target, overwrite)
+def output_folder(target: Location, overwrite: bool, is_ours: Callable[[str], object]) -> Iterator[Location]:
+    """Fill a folder. It appears under its name only if the block ends without an error.
+
+    Replacing a folder deletes all in it, so each file there must have a path that `is_ours` accepts.
+    """
+    if existing := target.find():
+        files = target.walk() if existing.is_dir else [existing]
+        refuse_existing(target, overwrite or not files)
+        for file in files:
+            if not (existing.is_dir and is_ours(file.location.path[len(target.path) :].lstrip("/"))):
+                raise OutputExistsError(f"{target}: replacing it would delete {file.location}; choose another output")
     target = target.absolute()
     partial = aside(target)
     with _discarding(partial):

@@ -111,9 +111,11 @@ class RemoteLocation(Location):
             self.fs.makedirs(self.path, exist_ok=True)
 
     def replace(self, target: Location) -> None:
-        with target.guard():
-            self.fs.cp_file(self.path, target.path)
-            self.fs.rm_file(self.path)
+        for entry in self.walk():
+            moved = target + entry.location.path[len(self.path) :]
+            with moved.guard():
+                self.fs.cp_file(entry.location.path, moved.path)
+        self.remove()
 
     def remove(self) -> None:
         for entry in self.walk():

@@ -7,6 +7,7 @@ installed, which takes longer than reading most logs.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from numpy.typing import NDArray
 
 def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _dtype(type_: pa.DataType) -> np.dtype[Any]:
+    if type_ == pa.bool_():
+        return np.dtype(bool)
+    kind = "f" if pa.types.is_floating(type_) else "u" if pa.types.is_unsigned_integer(type_) else "i"
+    return np.dtype(f"{kind}{type_.byte_width}")
 
 
 def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -30,9 +38,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         array = combine(array)
     if array.type == pa.bool_():
         return to_numpy(array.cast(pa.uint8())).view(bool)
-    kind = "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
-    dtype = np.dtype(f"{kind}{array.type.byte_width}")
-    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset : array.offset + len(array)]
+    return np.frombuffer(array.buffers()[1] or b"", _dtype(array.type))[array.offset : array.offset + len(array)]
 
 
 def combine(column: pa.ChunkedArray) -> pa.Array:
@@ -79,9 +85,31 @@ def dictionary(codes: NDArray[Any], names: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(from_numpy(codes.astype(np.int32, copy=False)), names, safe=False)
 
 
-def lists(values: pa.Array, sizes: NDArray[Any]) -> pa.Array:
+def lists(values: pa.Array, sizes: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
     """A list array whose rows take `sizes` of the values, in turn."""
-    return pa.ListArray.from_arrays(from_numpy(offsets_of(sizes)).cast(pa.int32()), values)
+    offsets = from_numpy(offsets_of(sizes)).cast(pa.int32())
+    return pa.ListArray.from_arrays(offsets, values, mask=None if valid is None else from_numpy(~valid))
+
+
+def from_python(items: Sequence[Any], type_: pa.DataType) -> pa.Array:
+    """As `pa.array`, for numbers, booleans, text, bytes and lists of these. None is null."""
+    if type_ == pa.string():
+        return strings(items)
+    if type_ == pa.large_binary():
+        return binary(items)
+    valid = np.fromiter((item is not None for item in items), bool, len(items))
+    present = [item for item in items if item is not None]
+    if pa.types.is_list(type_):
+        sizes = np.zeros(len(items), np.int64)
+        sizes[valid] = list(map(len, present))
+        if type_.value_type == pa.string():
+            values = strings(list(chain.from_iterable(present)))
+        else:
+            values = from_numpy(np.concatenate(present or [[]], dtype=_dtype(type_.value_type), casting="unsafe"))
+        return lists(values, sizes, valid)
+    numbers = np.zeros(len(items), _dtype(type_))
+    numbers[valid] = present
+    return from_numpy(numbers, valid)
 
 
 def take(array: pa.Array | pa.Table, rows: NDArray[Any]) -> Any:

@@ -17,14 +17,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.wire.crc import crc32c, mask, masked_crc32c, unmask
-from tfwire.wire.headers import Headers, find_headers
+from tfwire.wire.headers import Headers, find_headers, follow_headers
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 from tfwire.wire.spans import Index, Spans, allocate
 from tfwire.wire.varint import unaligned
 
 Bytes = NDArray[np.uint8]
+# read_into(piece number, buffer, offset) fills a buffer from that piece's file.
+ReadInto = Callable[[int, Bytes, int], None]
 # Read past a piece's stop, which usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
+# Room for the rest of a larger one, so that the buffer seldom has to be copied.
+_SPARE = 1 << 20
 
 
 class Piece(NamedTuple):
@@ -120,27 +124,32 @@ def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size:
 class _Chunk:
     """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
 
-    def __init__(self, pieces: Sequence[Piece], read_into: Callable[[int, Bytes, int], None]) -> None:
+    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto, hop: bool) -> None:
         self.pieces, self.read_into = pieces, read_into
         bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
         self.shifts = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
         last, shift = pieces[-1], self.shifts[-1]
         filled = min(last.stop + _READ_AHEAD, last.size) + shift
-        self.buffer = allocate(filled)
+        room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
+        self.buffer = allocate(room)
         for index, stop in enumerate([*bases[1:-1], filled]):
             read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
 
-        self.headers = starts, ends, _ = find_headers(self.buffer, bases[-1])
+        headers = follow_headers(self.buffer, bases[-1]) if hop else None
+        # A record that is cut off would lead into the next file, and might hop over records there.
+        if headers is None or not np.isin(bases[:-1] if len(pieces) > 1 else [], headers.starts).all():
+            headers = find_headers(self.buffer, bases[-1])
+        self.headers = starts, ends, _ = headers
         self.bounds = np.searchsorted(starts, bases).tolist()
         # After these headers, the next one found is not where the record ends.
         self.breaks = [*np.flatnonzero(ends[:-1] != starts[1:]).tolist(), len(starts) - 1]
         reaches = ends[[index for index in self.breaks if index >= self.bounds[-2]]]
         if (needed := int(reaches[reaches <= last.size + shift].max(initial=0))) > filled:
-            larger = allocate(needed)
-            larger[:filled] = self.buffer[:filled]
-            read_into(len(pieces) - 1, larger[filled:needed], filled - shift)
-            self.buffer = larger
+            if needed > room:
+                self.buffer, smaller = allocate(needed), self.buffer
+                self.buffer[:filled] = smaller[:filled]
+            read_into(len(pieces) - 1, self.buffer[filled:needed], filled - shift)
 
     def walk(self, number: int, suspect: bool) -> tuple[list[range], Outcome]:
         """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
@@ -175,13 +184,13 @@ class _Chunk:
 
 
 def frame_pieces(
-    pieces: Sequence[Piece], read_into: Callable[[int, Bytes, int], None]
+    pieces: Sequence[Piece], read_into: ReadInto, hop: bool = False
 ) -> tuple[Records, list[Outcome], Index]:
     """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer.
 
-    `read_into(piece number, buffer, offset)` fills a buffer from that piece's file.
+    `hop` says that records are likely to be large. It changes the speed, not the result.
     """
-    chunk = _Chunk(pieces, read_into)
+    chunk = _Chunk(pieces, read_into, hop)
     walks = [chunk.walk(number, suspect=False) for number in range(len(pieces))]
     records = chunk.records([stretch for stretches, _ in walks for stretch in stretches])
     data = chunk.buffer.data
@@ -190,6 +199,9 @@ def frame_pieces(
         for number, ((_, outcome), shift) in enumerate(zip(walks, chunk.shifts, strict=True))
         if any(crc32c(data[start + shift : stop + shift]) for start, stop in outcome.intact)
     ]
+    if suspects and hop:
+        # Salvage needs the headers inside damaged records too.
+        return frame_pieces(pieces, read_into)
     if suspects:
         records.unpatched()
         for number in suspects:

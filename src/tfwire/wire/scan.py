@@ -190,7 +190,7 @@ class Fields:
 
     def __init__(self, messages: Spans, rows: Index, count: int) -> None:
         self.messages, self.count = messages, count
-        self._rows = rows
+        self.rows = rows
         self._malformed: list[Index] = []
         self._batches = list(_walk(messages, rows, self._malformed))
         if any(map(_has_group, self._batches)):
@@ -272,7 +272,7 @@ class Fields:
         cuts = [found for key in keys for found in self._find(key)]
         starts = _ascending([self.messages.starts, *(found.ends for found in cuts)])
         ends = _ascending([self.messages.ends, *(found.positions for found in cuts)])
-        return _ascending([self._rows, *(found.rows for found in cuts)]), Spans(self.messages.buffer, starts, ends)
+        return _ascending([self.rows, *(found.rows for found in cuts)]), Spans(self.messages.buffer, starts, ends)
 
 
 def scan(messages: Spans) -> Fields:
