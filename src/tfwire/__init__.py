@@ -11,14 +11,24 @@ Each name is imported on first use, so that `import tfwire` loads no heavy libra
 from importlib import import_module
 
 _EXPORTS = {
-    "errors": "TfwireError DamagedFileError LimitError TfwireWarning DamageWarning",
-    "protos.tensors": "to_numpy to_tensor_proto to_shape to_shape_proto",
+    "errors": "DamagedFileError DamageWarning LimitError TfwireError TfwireWarning",
+    "protos.tensors": "to_numpy to_shape to_shape_proto to_tensor_proto",
     "events.runs": "list_runs",
-    "events.raw": "read_events",
+    "events.raw": "read_events read_graphs read_records",
     "events.scalars": "read_scalars scan_scalars",
-    "checkpoints": "open_checkpoint save_checkpoint list_variables load_variable",
-    "memory": "read_memory",
+    "events.summaries": "read_audio read_histograms read_images read_pr_curves read_tensors read_text scan_summaries",
+    "events.hparams": "join_hparams read_hparams",
+    "events.transforms": "group_runs keep_latest rank_runs smooth to_wide",
+    "events.follow": "follow_scalars",
+    "events.overview": "summarize_logs",
+    "events.rewrite": "rewrite_logs",
+    "events.verify": "verify_logs",
     "events.writer": "SummaryWriter",
+    "checkpoints": "list_variables load_variable open_checkpoint save_checkpoint",
+    "memory": "read_memory",
+    "views.tables": "write_table",
+    "views.media": "write_graphs write_media",
+    "views.dataset": "export_dataset",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -15,20 +15,29 @@ import numpy as np
 from tfwire.events.damage import CUT_OFF, DAMAGED, NOT_AN_EVENT, Damage, DamageLog
 from tfwire.events.runs import EventFile, other_format
 from tfwire.files import Location
+from tfwire.files.progress import report_progress
 from tfwire.files.workers import ordered_map
 from tfwire.wire.framing import Bytes, Outcome, Piece, Records, frame_pieces
+from tfwire.wire.headers import HOP_FROM_BYTES
 from tfwire.wire.records import HEADER_SIZE
-from tfwire.wire.spans import Index
+from tfwire.wire.spans import Index, Spans
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 T = TypeVar("T")
+# Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 2 << 20
+# Chunks of large records have few of them, so they can be this much larger.
+_SPARSE_FACTOR = 4
 # A request takes long whatever its size, so few remote files share a chunk.
 _REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
+
+# glibc hands freed memory back to the system unless it has seen a larger block freed, and then every chunk faults
+# its pages in again, which doubles the time. This block is never touched, so it costs nothing.
+np.empty(30 << 20, np.uint8)
 
 
 class Task(NamedTuple):
@@ -36,6 +45,7 @@ class Task(NamedTuple):
     first_file: int
     locations: list[Location]
     pieces: list[Piece]
+    sparse: bool
 
 
 class Chunk(NamedTuple, Generic[T]):
@@ -49,33 +59,12 @@ class Chunk(NamedTuple, Generic[T]):
         bases = self.shifts + [piece.start for piece in self.task.pieces]
         return np.searchsorted(bases, positions, side="right") - 1
 
-    def unreadable(self, starts: Index, ends: Index, cause: str = NOT_AN_EVENT) -> Iterator[Damage]:
+    def unreadable(self, spans: Spans, cause: str = NOT_AN_EVENT) -> Iterator[Damage]:
         """Damage for these ranges of the buffer, which pass their checksums but make no sense."""
+        starts, ends = spans.starts, spans.ends
         for piece, start, end in zip(self.piece_at(starts).tolist(), starts.tolist(), ends.tolist(), strict=True):
             shift = int(self.shifts[piece])
             yield Damage(str(self.task.locations[piece]), start - shift, end - shift, cause)
-
-
-def _plan(files: Sequence[EventFile], starts: Sequence[int]) -> Iterator[Task]:
-    task, filled = Task(0, [], []), 0
-    for number, (file, start) in enumerate(zip(files, starts, strict=True)):
-        size = file.size - start
-        if task.pieces and (
-            filled + size > CHUNK_BYTES or (not file.location.is_local and len(task.pieces) == _REMOTE_FILES)
-        ):
-            yield task
-            task, filled = Task(number, [], []), 0
-        if size > CHUNK_BYTES:
-            step = -(-size // -(-size // CHUNK_BYTES))
-            for offset in range(start, file.size, step):
-                yield Task(number, [file.location], [Piece(offset, min(offset + step, file.size), file.size)])
-            task = Task(number + 1, [], [])
-        else:
-            task.locations.append(file.location)
-            task.pieces.append(Piece(start, file.size, file.size))
-            filled += size
-    if task.pieces:
-        yield task
 
 
 def _load(decode: Callable[[Records, list[Outcome]], T], task: Task) -> Chunk[T]:
@@ -84,7 +73,7 @@ def _load(decode: Callable[[Records, list[Outcome]], T], task: Task) -> Chunk[T]
             with task.locations[piece].open() as reader:
                 reader.read_into(buffer, offset)
 
-    records, outcomes, shifts = frame_pieces(task.pieces, read_into)
+    records, outcomes, shifts = frame_pieces(task.pieces, read_into, task.sparse)
     return Chunk(task, outcomes, shifts, decode(records, outcomes))
 
 
@@ -99,6 +88,7 @@ class ChunkReader:
         self.reached = list(starts or [0] * len(files))
         # What follows the last record of a growing file may yet become a record.
         self._growing = growing
+        self._bytes_per_record = 0.0
 
     def read(
         self, decode: Callable[[Records, list[Outcome]], T], executor: Executor | None = None
@@ -106,7 +96,8 @@ class ChunkReader:
         load = partial(_load, decode)
         workers = _EXECUTOR_WORKERS if executor else max((file.location.concurrency for file in self.files), default=1)
         resume = list(self.reached)
-        for chunk in ordered_map(load, _plan(self.files, list(resume)), workers, executor):
+        done, total = 0, sum(file.size for file in self.files) - sum(resume)
+        for chunk in ordered_map(load, self._plan(list(resume)), workers, executor):
             number, piece = chunk.task.first_file, chunk.task.pieces[0]
             if piece.start < piece.stop <= resume[number]:
                 continue
@@ -115,7 +106,34 @@ class ChunkReader:
             for number, outcome in enumerate(chunk.outcomes, chunk.task.first_file):
                 resume[number] = outcome.resume
                 self._account(number, outcome)
+            size = sum(piece.stop - piece.start for piece in chunk.task.pieces)
+            self._bytes_per_record = size / max(1, sum(outcome.records for outcome in chunk.outcomes))
+            done += size
+            report_progress(done, total)
             yield chunk
+        report_progress(total, total)
+
+    def _plan(self, starts: list[int]) -> Iterator[Task]:
+        """Tasks are made as they are needed, so each can go by the records seen so far."""
+        number, known = 0, list(starts)
+        while number < len(self.files):
+            sparse = self._bytes_per_record >= HOP_FROM_BYTES
+            room = CHUNK_BYTES * (_SPARSE_FACTOR if sparse else 1)
+            task, most = Task(number, [], [], sparse), room if self.files[number].location.is_local else _REMOTE_FILES
+            while number < len(self.files) and len(task.pieces) < most:
+                file, start = self.files[number], starts[number]
+                rest = file.size - start
+                if rest > room and task.pieces:
+                    break
+                # Equal parts, so that none is tiny.
+                stop = starts[number] = start + rest // max(1, round(rest / room)) if rest > room else file.size
+                task.locations.append(file.location)
+                task.pieces.append(Piece(start, stop, file.size))
+                number, room = number + (stop == file.size), room - rest
+                # A piece that starts at a guess may have to be read again, so it stays alone.
+                if room <= 0 or start != known[task.first_file + len(task.pieces) - 1]:
+                    break
+            yield task
 
     def _account(self, number: int, outcome: Outcome) -> None:
         file, reached = self.files[number], self.reached[number]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfwire.errors import DamagedFileError, DamageWarning
 
 CUT_OFF = "cut off"
 DAMAGED = "damaged"
-NOT_AN_EVENT = "not a valid event"
+NOT_AN_EVENT = "not a valid Event"
 _LISTED = 100
 
 
@@ -34,8 +35,12 @@ class DamageLog:
 
     def add(self, damage: Damage) -> None:
         if self.strict:
-            raise DamagedFileError(f"{damage}; without --strict (strict=True), the intact records are read")
+            raise DamagedFileError(str(damage))
         self.found.append(damage)
+
+    def extend(self, found: Iterable[Damage]) -> None:
+        for damage in found:
+            self.add(damage)
 
     def warn(self) -> None:
         found, self.found = sorted(set(self.found)), []

@@ -1,4 +1,4 @@
-"""Whole events as messages, and a check of every record."""
+"""Whole events and graphs as messages."""
 
 from __future__ import annotations
 
@@ -9,9 +9,13 @@ from google.protobuf.message import DecodeError
 
 from tfwire.events.chunks import ChunkReader
 from tfwire.events.damage import DamageLog
-from tfwire.events.filters import Names, select_runs
-from tfwire.events.runs import Logs, locate_logs
-from tfwire.protos import Event
+from tfwire.events.runs import EventFile, Logs, list_logs
+from tfwire.events.values import scan_events
+from tfwire.files import PathArg, locate
+from tfwire.names import Names
+from tfwire.protos import Event, GraphDef, MetaGraphDef
+from tfwire.protos.codec import M
+from tfwire.wire.scan import key_of
 
 if TYPE_CHECKING:
     from tfwire.files import StorageOptions
@@ -21,16 +25,45 @@ def read_events(
     path: Logs, *, runs: Names = None, strict: bool = False, storage_options: StorageOptions = None
 ) -> Iterator[Event]:
     """Every intact event, file after file, as a message. For values, the table readers are far quicker."""
-    reader = ChunkReader(select_runs(locate_logs(path, storage_options), runs), DamageLog(strict))
-    return _events(reader)
+    reader = ChunkReader(list_logs(path, runs, storage_options).files, DamageLog(strict))
+    return _messages(reader, Event)
 
 
-def _events(reader: ChunkReader) -> Iterator[Event]:
+def read_records(path: PathArg, message: type[M], *, storage_options: StorageOptions = None) -> Iterator[M]:
+    """The messages in any uncompressed TFRecord file, such as one of Examples. Damage raises."""
+    location, size, _, version = locate(path, storage_options).stat()
+    return _messages(ChunkReader([EventFile(".", location.name, location, size, version)], DamageLog(True)), message)
+
+
+def _messages(reader: ChunkReader, message: type[M]) -> Iterator[M]:
+    cause = f"not a valid {message.__qualname__}"
     for chunk in reader.read(lambda records, _: records):
         for index, payload in enumerate(chunk.content.payloads):
             try:
-                yield Event.FromString(payload)  # type: ignore[arg-type]
+                yield message.FromString(payload)  # type: ignore[arg-type]
             except DecodeError:
-                record = chunk.content.spans[index : index + 1]
-                reader.damage.add(*chunk.unreadable(record.starts, record.ends))
+                reader.damage.extend(chunk.unreadable(chunk.content.spans[index : index + 1], cause))
     reader.damage.warn()
+
+
+def read_graphs(
+    path: Logs, *, runs: Names = None, strict: bool = False, storage_options: StorageOptions = None
+) -> dict[str, GraphDef]:
+    """The last graph that each run logged, by run. A graph inside a MetaGraphDef counts where there is no other."""
+    reader = ChunkReader(list_logs(path, runs, storage_options).files, DamageLog(strict))
+    found: dict[str, dict[str, GraphDef]] = {"meta_graph_def": {}, "graph_def": {}}
+    for chunk in reader.read(lambda records, _: scan_events(records)):
+        for field, graphs in found.items():
+            stored = chunk.content.last(key_of(Event, field))
+            stored = stored[stored.present]
+            for index, (piece, data) in enumerate(zip(chunk.piece_at(stored.starts), map(bytes, stored), strict=True)):
+                try:
+                    graph = (
+                        GraphDef.FromString(data) if field == "graph_def" else MetaGraphDef.FromString(data).graph_def
+                    )
+                except DecodeError:
+                    reader.damage.extend(chunk.unreadable(stored[index : index + 1], "not a valid graph"))
+                else:
+                    graphs[reader.files[chunk.task.first_file + piece].run] = graph
+    reader.damage.warn()
+    return dict(sorted((found["meta_graph_def"] | found["graph_def"]).items()))

@@ -13,21 +13,26 @@ from numpy.typing import NDArray
 
 from tfwire.events.chunks import Chunk, ChunkReader
 from tfwire.events.damage import DamageLog
-from tfwire.events.filters import NameFilter, Names, StepRange, Steps, select_runs
 from tfwire.events.kinds import Kind
 from tfwire.events.restarts import survivors
-from tfwire.events.runs import EventFile, Logs, describe, locate_logs
+from tfwire.events.runs import Logs, list_logs
 from tfwire.events.series import FirstMetadata, Tags, series_of
+from tfwire.events.steps import StepRange, Steps
 from tfwire.events.values import Source, Values, decode_values
 from tfwire.files import StorageOptions
+from tfwire.names import NameFilter, Names
 from tfwire.wire import arrow
-from tfwire.wire.spans import Index
+from tfwire.wire.spans import Index, Spans
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 NAME = pa.dictionary(pa.int32(), pa.string())
-KEY_FIELDS = [("run", NAME), ("tag", NAME), ("step", pa.int64()), ("wall_time", pa.float64())]
+
+
+def table_schema(fields: Iterable[tuple[str, pa.DataType]], with_file: bool) -> pa.Schema:
+    keys = [("run", NAME), ("tag", NAME), ("step", pa.int64()), ("wall_time", pa.float64())]
+    return pa.schema([*keys, *fields, *([("file", NAME)] if with_file else [])])
 
 
 class Options(TypedDict, total=False):
@@ -65,6 +70,11 @@ class Rows(NamedTuple):
             chosen = np.flatnonzero(chosen)
         return Rows._make(column[chosen] if isinstance(column, np.ndarray) else column for column in self)
 
+    @classmethod
+    def empty(cls) -> Rows:
+        types = (np.int32, np.int32, np.int64, np.float64, np.float64, np.int8)
+        return cls._make([*(np.empty(0, type_) for type_ in types), None, None, None])
+
     @property
     def series(self) -> Index:
         return series_of(self.run, self.tag)
@@ -74,8 +84,20 @@ class Rows(NamedTuple):
         assert self.chunk and self.chunk.content.source
         return self.chunk.content.source
 
+    @property
+    def messages(self) -> Spans:
+        """Each Summary.Value as it is stored."""
+        assert self.origin is not None
+        return self.source.values.messages[self.origin]
 
-def _whole_runs(batches: Iterable[Rows]) -> Iterator[list[Rows]]:
+
+def joined(batches: Sequence[Rows]) -> Rows:
+    """Batches without a source as one."""
+    return Rows._make(None if parts[0] is None else np.concatenate(parts) for parts in zip(*batches, strict=True))
+
+
+def whole_runs(batches: Iterable[Rows]) -> Iterator[list[Rows]]:
+    """Regroup batches so that no run is in two groups."""
     held: list[Rows] = []
     for rows in batches:
         if not len(rows.run):
@@ -90,7 +112,7 @@ def _whole_runs(batches: Iterable[Rows]) -> Iterator[list[Rows]]:
 
 
 def _with_survivors(batches: Iterable[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]]]:
-    for group in _whole_runs(batches):
+    for group in whole_runs(batches):
         series = np.concatenate([rows.series << 3 | rows.kind for rows in group])
         keep = survivors(series, np.concatenate([rows.step for rows in group]))
         for rows in group:
@@ -119,9 +141,8 @@ class Selection:
         files = np.array([self.files.setdefault(file.name, len(self.files)) for file in reader.files], np.int32)
         for chunk in reader.read(partial(decode_values, with_source), executor):
             values = chunk.content
-            if len(values.malformed[0]):
-                for damage in chunk.unreadable(*values.malformed):
-                    reader.damage.add(damage)
+            if values.malformed:
+                reader.damage.extend(chunk.unreadable(values.malformed))
             numbers = slice(chunk.task.first_file, chunk.task.first_file + len(values.counts))
             run, tag = runs[numbers].repeat(values.counts), self.tags.number(values.tag_names).take(values.tag)
             rows = Rows(
@@ -153,8 +174,12 @@ class Selection:
     def in_steps(self, rows: Rows) -> Rows:
         return rows if self.steps.everything else rows.select(self.steps(rows.step))
 
-    def require_tags(self, where: str) -> None:
-        seen = [self.tags.names[number] for number in np.flatnonzero(self._seen_tag)]
+    @property
+    def seen_tags(self) -> list[str]:
+        """With a tag filter: the tags that it has been offered."""
+        return [self.tags.names[number] for number in np.flatnonzero(self._seen_tag)]
+
+    def require_tags(self, seen: Iterable[str], where: str) -> None:
         kind = f"tag among the {next(iter(self.kinds))}" if len(self.kinds) == 1 else "tag"
         self.tag_filter.require_matches(kind, seen, where)
 
@@ -174,15 +199,16 @@ class Selection:
 def _dictionaries(columns: list[NDArray[np.int32]], names: list[str]) -> Iterator[pa.DictionaryArray]:
     in_use = np.zeros(len(names), bool)
     for numbers in columns:
-        in_use[numbers] = True
+        in_use[arrow.to_numpy(arrow.from_numpy(numbers).unique())] = True
     used = np.flatnonzero(in_use)
     texts = arrow.strings([names[number] for number in used.tolist()])
     order = arrow.to_numpy(pc.array_sort_indices(texts))
     texts, codes = arrow.take(texts, order), np.zeros(len(names), np.int32)
     codes[used[order]] = np.arange(len(used))
+    unchanged = np.array_equal(codes[used], used)
     for numbers in columns:
         # In place, as a copy of every column would raise the peak.
-        yield arrow.dictionary(codes.take(numbers, out=numbers), texts)
+        yield arrow.dictionary(numbers if unchanged else codes.take(numbers, out=numbers, mode="clip"), texts)
 
 
 class LogReader(Selection):
@@ -203,30 +229,47 @@ class LogReader(Selection):
         storage_options: StorageOptions = None,
     ) -> None:
         super().__init__(kinds, tags, steps)
-        self.roots = locate_logs(path, storage_options)
-        self.event_files: list[EventFile] = select_runs(self.roots, runs)
+        listing = list_logs(path, runs, storage_options)
+        self.where, self.event_files = listing.where, listing.files
         self.latest, self.with_file, self.executor, self.damage = latest, with_file, executor, DamageLog(strict)
 
     def schema(self, fields: Iterable[tuple[str, pa.DataType]]) -> pa.Schema:
-        return pa.schema([*KEY_FIELDS, *fields, *([("file", NAME)] if self.with_file else [])])
+        return table_schema(fields, self.with_file)
+
+    def finish(self) -> None:
+        """What can only be said once all has been read."""
+        self.require_tags(self.seen_tags, self.where)
+        self.damage.warn()
+
+    def stream(
+        self, fields: Iterable[tuple[str, pa.DataType]], batches: Iterable[pa.RecordBatch]
+    ) -> pa.RecordBatchReader:
+        def finishing() -> Iterator[pa.RecordBatch]:
+            yield from batches
+            self.finish()
+
+        return pa.RecordBatchReader.from_batches(self.schema(fields), finishing())
+
+    def all_rows(self, with_source: bool) -> Iterator[Rows]:
+        """The values of the chosen kinds and tags, whatever their step."""
+        reader = ChunkReader(self.event_files, self.damage)
+        return self.scan(reader, with_file=self.with_file, with_source=with_source, executor=self.executor)
 
     def rows(self, with_source: bool = False) -> Iterator[Rows]:
         """The chosen values. With `with_source`, there is one batch for each chunk, even if it is empty."""
-        reader = ChunkReader(self.event_files, self.damage)
-        batches = self.scan(reader, with_file=self.with_file, with_source=with_source, executor=self.executor)
+        batches = self.all_rows(with_source)
         if self.latest and with_source:
-            batches = self._latest_in_two_passes(batches)
+            batches = (rows.select(keep) for rows, keep in self.with_survivors(batches))
         elif self.latest:
             batches = (rows.select(keep) for rows, keep in _with_survivors(batches))
         yield from map(self.in_steps, batches)
-        self.require_tags(describe(self.roots))
 
-    def _latest_in_two_passes(self, batches: Iterator[Rows]) -> Iterator[Rows]:
-        """Holding back a run would hold its whole files in memory, so the survivors are found first."""
+    def with_survivors(self, batches: Iterator[Rows]) -> Iterator[tuple[Rows, NDArray[np.bool_]]]:
+        """Apply the restart rule by a pass of its own, as holding back a run would hold its whole files in memory."""
         first_pass = Selection(self.kinds, None if self.tag_filter.everything else self.tag_filter.patterns)
         reader = ChunkReader(self.event_files, DamageLog(self.damage.strict))
         light = first_pass.scan(reader, with_file=False, with_source=False, executor=self.executor)
         keep = np.concatenate([np.ones(0, bool), *(keep for _, keep in _with_survivors(light))])
         for rows in batches:
-            yield rows.select(keep[: len(rows.run)])
+            yield rows, keep[: len(rows.run)]
             keep = keep[len(rows.run) :]

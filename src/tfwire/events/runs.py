@@ -4,24 +4,38 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tfwire.errors import TfwireError, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
 from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
 from tfwire.files.output import ASIDE_PREFIX
+from tfwire.names import NameFilter, Names
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
-Logs: TypeAlias = "PathArg | Iterable[PathArg]"
-# macOS sidecars, and the copies that rsync is still writing.
-_NOT_LOGS = ("._", "." + FILE_PREFIX)
+Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
+# macOS sidecars, the copies that rsync is still writing, and our own unfinished output.
+_NOT_LOGS = re.compile(rf"/(\._|\.{re.escape(FILE_PREFIX)})[^/]*$|/{re.escape(ASIDE_PREFIX)}")
 _SIGNATURES = {
     b"\x1f\x8b": "a gzip file; unpack it first",
     b"PK\x03\x04": "a zip file; unpack it, or read it as zip://::ARCHIVE",
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     b"\x00\x05\x16\x07": "a macOS sidecar file",
 }
+
+
+class NoLogsError(TfwireError):
+    """The path exists, but holds no event file."""
+
+    def __init__(self, location: Location, cause: str) -> None:
+        super().__init__(location, cause)
+        self.location, self.cause = location, cause
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.cause}"
 
 
 class EventFile(NamedTuple):
@@ -33,6 +47,26 @@ class EventFile(NamedTuple):
     version: object
 
 
+@dataclass(frozen=True)
+class Listing:
+    # What to call the logs in a message.
+    where: str
+    files: list[EventFile]
+
+    def split(self) -> Iterator[Listing]:
+        """Parts of whole runs for the workers of a cluster: enough to share out, and none much above a gigabyte."""
+        size = min(sum(file.size for file in self.files) / 16, 2**30)
+        files: list[EventFile] = []
+        filled = 0
+        for file in self.files:
+            if files and file.run != files[-1].run and (filled >= size or len(files) >= 1000):
+                yield Listing(self.where, files)
+                files, filled = [], 0
+            files.append(file)
+            filled += file.size
+        yield Listing(self.where, files)
+
+
 def other_format(location: Location) -> str | None:
     """What a file with no records in it is instead, where its first bytes tell."""
     head = location.read(max(map(len, _SIGNATURES)))
@@ -41,7 +75,7 @@ def other_format(location: Location) -> str | None:
 
 def is_event_file(location: Location) -> bool:
     """Go by the name or, for a file that was renamed, by a valid header followed by a wall time."""
-    if FILE_MARK in location.name and not location.name.startswith(_NOT_LOGS):
+    if FILE_MARK in location.name and not _NOT_LOGS.match("/" + location.name):
         return True
     head = location.read(HEADER_SIZE + 1)
     if len(head) <= HEADER_SIZE:
@@ -51,28 +85,27 @@ def is_event_file(location: Location) -> bool:
 
 
 def event_files_below(folder: Location) -> list[Entry]:
-    return [
-        entry
-        for entry in folder.walk(FILE_MARK)
-        if not entry.location.name.startswith(_NOT_LOGS)
-        and "/" + ASIDE_PREFIX not in entry.location.path[len(folder.path) :]
-    ]
+    return [entry for entry in folder.walk(FILE_MARK) if not _NOT_LOGS.search(entry.location.path, len(folder.path))]
 
 
 def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Location]:
+    if isinstance(path, Listing):
+        return [file.location for file in path.files]
     paths = [path] if isinstance(path, str | os.PathLike | Location) else list(path)
     if not paths:
         raise UsageError("the list of log paths is empty")
     return [locate(item, storage_options) for item in paths]
 
 
-def describe(roots: list[Location]) -> str:
+def _describe(roots: list[Location]) -> str:
     return str(roots[0]) + (f" and {len(roots) - 1} more" if roots[1:] else "")
 
 
 def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
     """The event files in reading order: by run, then by name. When `waiting`, finding none is no error."""
-    entries: dict[Location, Entry] = {}
+    if len({root.at("") for root in roots}) > 1:
+        raise UsageError(f"{_describe(roots)}: the paths of one list must be in the same store")
+    entries: dict[str, Entry] = {}
     folders = []
     for root in roots:
         top = root.find() if waiting else root.stat()
@@ -80,24 +113,34 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
         if top is None or top.is_dir:
             found = event_files_below(absolute) if top else []
             if not found and not waiting:
-                raise TfwireError(f"{root}: no event files here or below; their names contain {FILE_MARK!r}")
+                raise NoLogsError(root, f"no event files here or below; their names contain {FILE_MARK!r}")
         elif is_event_file(root):
             found, absolute = [top._replace(location=absolute)], absolute.parent
         else:
-            raise TfwireError(f"{root}: not an event file" + (f", but {kind}" if (kind := other_format(root)) else ""))
+            raise NoLogsError(root, "not an event file" + (f", but {kind}" if (kind := other_format(root)) else ""))
         folders.append(absolute.path.split("/"))
-        entries.update((entry.location, entry) for entry in found)
+        entries.update((entry.location.path, entry) for entry in found)
     common = "/".join(posixpath.commonprefix(folders))
     files = []
-    for location, entry in entries.items():
-        name = location.path[len(common) :].lstrip("/")
-        files.append(EventFile(name.rpartition("/")[0] or ".", name, location, entry.size, entry.version))
+    for path, entry in entries.items():
+        name = path[len(common) :].lstrip("/")
+        files.append(EventFile(name.rpartition("/")[0] or ".", name, entry.location, entry.size, entry.version))
     return sorted(files, key=lambda file: (file.run, file.name))
+
+
+def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = None) -> Listing:
+    """The files of the chosen runs. A listing that the caller has already is not made again."""
+    if not isinstance(path, Listing):
+        roots = locate_logs(path, storage_options)
+        path = Listing(_describe(roots), find_files(roots))
+    where, files, wanted = path.where, path.files, NameFilter(runs)
+    wanted.require_matches("run", (file.run for file in files), where)
+    return Listing(where, [file for file in files if wanted(file.run)])
 
 
 def list_runs(path: Logs, *, storage_options: StorageOptions = None) -> dict[str, list[str]]:
     """The runs under a path, by name, each with its event files in reading order."""
     runs: dict[str, list[str]] = {}
-    for file in find_files(locate_logs(path, storage_options)):
+    for file in list_logs(path, None, storage_options).files:
         runs.setdefault(file.run, []).append(str(file.location))
     return runs

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Unpack
 
 import pyarrow as pa
 
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, Selection
+from tfwire.events.reader import LogReader, Options, Rows, Selection, joined
 from tfwire.wire import arrow
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tfwire.events.filters import Names, Steps
     from tfwire.events.runs import Logs
+    from tfwire.events.steps import Steps
     from tfwire.files import StorageOptions
+    from tfwire.names import Names
 
 FIELDS = [("value", pa.float64())]
+_TABLE_BATCH_ROWS = 1 << 19
 
 
 def scalar_table(selection: Selection, batches: Sequence[Rows], schema: pa.Schema) -> pa.Table:
@@ -28,6 +31,19 @@ def scalar_table(selection: Selection, batches: Sequence[Rows], schema: pa.Schem
         [pa.RecordBatch.from_pydict({**keys, "value": arrow.from_numpy(rows.scalar)}, schema) for keys, rows in parts],
         schema,
     )
+
+
+def _gathered(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """Join small batches. Large arrays get huge pages, which are far cheaper to fault in."""
+    held: list[Rows] = []
+    count = 0
+    for rows in chain(batches, [None]):
+        if rows is not None:
+            held.append(rows)
+            count += len(rows.run)
+        if held and (rows is None or count >= _TABLE_BATCH_ROWS):
+            yield joined(held)
+            held, count = [], 0
 
 
 def read_scalars(
@@ -66,19 +82,17 @@ def read_scalars(
         executor=executor,
         storage_options=storage_options,
     )
-    table = scalar_table(reader, list(reader.rows()), reader.schema(FIELDS))
-    reader.damage.warn()
+    table = scalar_table(reader, list(_gathered(reader.rows())), reader.schema(FIELDS))
+    reader.finish()
     return table
 
 
 def scan_scalars(path: Logs, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """The rows of `read_scalars` as a stream, in bounded memory. With `latest`, it holds one run at a time."""
     reader = LogReader(path, [Kind.SCALARS], **options)
-    schema = reader.schema(FIELDS)
+    return reader.stream(FIELDS, scalar_batches(reader))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for rows in reader.rows():
-            yield from scalar_table(reader, [rows], schema).to_batches()
-        reader.damage.warn()
 
-    return pa.RecordBatchReader.from_batches(schema, batches())
+def scalar_batches(reader: LogReader) -> Iterator[pa.RecordBatch]:
+    for rows in reader.rows():
+        yield from scalar_table(reader, [rows], reader.schema(FIELDS)).to_batches()

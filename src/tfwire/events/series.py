@@ -47,7 +47,13 @@ class FirstMetadata:
         self._series = np.array([2**63 - 1])
         self._kinds = np.array([Kind.TENSORS], np.int8)
         # The serialised messages by series, kept for readers that see the values' source.
-        self.messages: dict[int, bytes] = {}
+        self._messages: dict[int, bytes] = {}
+        # Where the latest chunk described a series for the first time.
+        self._described_at: dict[int, int] = {}
+
+    def inherited(self, series: int, row: int) -> bytes:
+        """The serialised metadata that a value of the latest chunk takes if it has none itself."""
+        return b"" if row < self._described_at.get(series, 0) else self._messages.get(series, b"")
 
     def _place(self, series: Index) -> tuple[Index, NDArray[np.bool_]]:
         places = np.searchsorted(self._series, series)
@@ -73,14 +79,16 @@ class FirstMetadata:
         self._series = np.insert(self._series, places, new)
         self._kinds = np.insert(self._kinds, places, values.declared[first])
         if values.source:
+            self._described_at = dict(zip(new.tolist(), first.tolist(), strict=True))
             rows, pieces = values.source.values.every(METADATA)
             chosen = np.isin(rows, first)
             for key, piece in zip(series[rows[chosen]].tolist(), pieces[chosen], strict=True):
-                self.messages[key] = self.messages.get(key, b"") + piece
+                self._messages[key] = self._messages.get(key, b"") + piece
         return new, first
 
     def resolve(self, run: NDArray[np.int32], tag: NDArray[np.int32], values: Values) -> NDArray[np.int8]:
         """The kind of every value in the next chunk."""
+        self._described_at = {}
         if values.declared is None and values.fits is None:
             return values.kind
         series = series_of(run, tag)

@@ -16,6 +16,8 @@ from tfwire.wire.scan import Fields, key_of, scan
 from tfwire.wire.spans import Index, Spans
 
 WALL_TIME, STEP, SUMMARY = (key_of(Event, name) for name in ("wall_time", "step", "summary"))
+FILE_VERSION = key_of(Event, "file_version")
+GRAPH_KEYS = [key_of(Event, name) for name in ("graph_def", "meta_graph_def", "tagged_run_metadata")]
 VALUE = key_of(Summary, "value")
 TAG, NODE_NAME, METADATA, SIMPLE_VALUE, TENSOR = (
     key_of(Summary.Value, name) for name in ("tag", "node_name", "metadata", "simple_value", "tensor")
@@ -55,8 +57,8 @@ class Values(NamedTuple):
     declared: NDArray[np.int8] | None
     # As in Layouts. None if no value depends on metadata.
     fits: NDArray[np.uint8] | None
-    # Records that are not valid events, as ranges of the buffer, and the values to ignore for it.
-    malformed: tuple[Index, Index]
+    # Records that are not valid events, if there are any, and the values to ignore for it.
+    malformed: Spans | None
     ignored: Index
     source: Source | None
 
@@ -85,6 +87,10 @@ def _declared(metadata: Fields) -> NDArray[np.int8]:
     codes, names = metadata.child(_PLUGIN_DATA).last(_PLUGIN_NAME).intern()
     kinds = [_KIND_OF_NAME.get(name, Kind.TENSORS) if name else UNKNOWN for name in names.to_pylist()]
     declared: NDArray[np.int8] = np.array(kinds, np.int8).take(codes)
+    if UNKNOWN in kinds:
+        # Metadata that names no plugin still counts as metadata, unless it is empty.
+        rows = metadata.rows[metadata.messages.sizes > 0]
+        declared[rows[declared[rows] == UNKNOWN]] = Kind.TENSORS
     if metadata.has(_DATA_CLASS):
         declared[metadata.last(_DATA_CLASS).varint().astype(np.int32) == DATA_CLASS_SCALAR] = Kind.SCALARS
     return declared
@@ -125,7 +131,7 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
         kind=kind,
         declared=declared,
         fits=fits,
-        malformed=(records.spans.starts[malformed], records.spans.ends[malformed]),
+        malformed=records.spans[malformed] if len(malformed) else None,
         ignored=np.flatnonzero(np.isin(record, malformed)) if len(malformed) else malformed,
         source=Source(records, events, summaries, values, record, rows) if keep_source else None,
     )

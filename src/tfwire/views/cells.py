@@ -86,9 +86,8 @@ def json_values(column: pa.Array) -> pa.Array:
     elif _is_list(column.type):
         sizes = pc.list_value_length(column)
         valid = arrow.to_numpy(sizes.is_valid())
-        items = arrow.lists(json_values(column.flatten()), arrow.to_numpy(sizes) * valid)
+        items = arrow.lists(json_values(column.flatten()), arrow.to_numpy(sizes) * valid, valid)
         texts = join("[", pc.binary_join(items, literal(",")), "]")
-        texts = pc.if_else(arrow.from_numpy(valid), texts, literal("null"))
     else:
         texts = column.cast(pa.large_string())
     return _or_else(texts, "null")

@@ -14,9 +14,14 @@ def _width(text: str) -> int:
 
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> str:
-    """Lay out a table. `align` has a "<" or ">" for each column. Every cell is made safe for the terminal."""
+    """Lay out a table. `align` has a "<" or ">" for each column. Every cell is made safe for the terminal.
+
+    A shorter row is a heading, and does not widen the columns.
+    """
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [
+        max(map(_width, column)) for column in zip(*(row for row in cells if len(row) == len(align)), strict=True)
+    ]
 
     def pad(cell: str, width: int, side: str) -> str:
         space = " " * (width - _width(cell))

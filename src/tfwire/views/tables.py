@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
 
 from tfwire.errors import UsageError
-from tfwire.files import Location, PathArg, StorageOptions, locate, output_file
+from tfwire.files import Location, PathArg, StorageOptions, locate, output_file, refuse_existing
 from tfwire.files.local import LocalLocation
 from tfwire.files.workers import ordered_map
 from tfwire.views import cells
-from tfwire.views.text import printable
+from tfwire.views.text import write_bytes
 from tfwire.wire import arrow
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 _FORMATS = {"csv": "csv", "parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
+TABLE_SUFFIXES = tuple(f".{suffix}" for suffix in _FORMATS)
 _TEXT_BATCH_BYTES = 1 << 20
 _ROW_GROUP_BYTES = 16 << 20
 
@@ -51,18 +53,10 @@ def _write_text(
 ) -> None:
     # The header waits for the first rows, so that a read that fails prints nothing.
     for texts in ordered_map(lines, _slices(reader), LocalLocation.concurrency):
-        _write_bytes(file, header)
-        _write_bytes(file, arrow.to_offsets(texts)[0].data)
+        write_bytes(file, header)
+        write_bytes(file, arrow.to_offsets(texts)[0].data)
         header = b""
-    _write_bytes(file, header)
-
-
-def _write_bytes(file: BinaryIO, data: bytes | memoryview) -> None:
-    if file.isatty():
-        data = "\n".join(map(printable, str(data, "utf-8").split("\n"))).encode()
-    # With PYTHONUNBUFFERED, stdout is a raw file, which may take only a part.
-    while len(data):
-        data = data[file.write(data) :]
+    write_bytes(file, header)
 
 
 def _write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> None:
@@ -81,9 +75,17 @@ def _write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> None:
                 group, size = [], 0
 
 
-def write_rows(rows: Rows, file: BinaryIO, format: str = "csv", header: bool = True) -> None:
-    """Write to an open binary file as "csv", "jsonl" or "parquet"."""
-    reader = rows.to_reader() if isinstance(rows, pa.Table) else rows
+def write_rows(rows: Rows, file: BinaryIO, format: str = "csv", header: bool = True) -> int:
+    """Write to an open binary file as "csv", "jsonl" or "parquet". Returns the number of rows."""
+    count = 0
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        for batch in rows.to_batches() if isinstance(rows, pa.Table) else rows:
+            count += len(batch)
+            yield batch
+
+    reader = pa.RecordBatchReader.from_batches(rows.schema, counted())
     if format == "parquet":
         _write_parquet(reader, file)
     elif format == "jsonl":
@@ -91,6 +93,7 @@ def write_rows(rows: Rows, file: BinaryIO, format: str = "csv", header: bool = T
     else:
         names = ",".join(map(cells.csv_text, reader.schema.names)) + "\n"
         _write_text(reader, file, names.encode() if header else b"", _csv_lines)
+    return count
 
 
 def write_table(
@@ -100,18 +103,42 @@ def write_table(
     format: str | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
-) -> None:
+) -> int:
     """Write a table or a stream of batches to a file, in the format of its suffix, or as CSV to stdout.
 
-    In CSV, text that a spreadsheet would take for a formula gets a leading apostrophe.
+    In CSV, text that a spreadsheet would take for a formula gets a leading apostrophe. Returns the number of rows.
     """
     if format is not None and format not in _FORMATS.values():
         raise UsageError(f"unknown format {format!r}; choose csv, jsonl or parquet")
     if output is None:
         sys.stdout.flush()
-        write_rows(rows, sys.stdout.buffer, format or "csv")
-        return
+        return write_rows(rows, sys.stdout.buffer, format or "csv")
     target = locate(output, storage_options)
     format = format or table_format(target)
     with output_file(target, overwrite) as file:
-        write_rows(rows, file, format)
+        return write_rows(rows, file, format)
+
+
+def append_tables(
+    tables: Iterable[pa.Table],
+    output: PathArg | None = None,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Write each table as soon as it comes, as CSV or JSON Lines, so that the output can be read while it grows."""
+    target = None if output is None else locate(output, storage_options)
+    format = format or (table_format(target) if target else "csv")
+    if format == "parquet":
+        raise UsageError("Parquet cannot be read until it is finished; write a growing table as .csv or .jsonl")
+    with ExitStack() as stack:
+        file = sys.stdout.buffer
+        if target:
+            refuse_existing(target, overwrite)
+            target.parent.makedirs()
+            stack.enter_context(target.guard())
+            file = stack.enter_context(target.stream("wb"))
+        for index, table in enumerate(tables):
+            write_rows(table, file, format, header=not index)
+            file.flush()

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from typing import Any
+from typing import Any, BinaryIO
 
 # Control characters, line separators, bidirectional overrides and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,3 +43,12 @@ def _strict(data: Any) -> Any:
 def strict_json(data: Any, indent: int | None = 2) -> str:
     """JSON in ASCII, with NaN and the infinities as the strings that protobuf's JSON uses."""
     return json.dumps(_strict(data), indent=indent, allow_nan=False)
+
+
+def write_bytes(file: BinaryIO, data: bytes | memoryview) -> None:
+    """Write all of some UTF-8, made safe if it goes to a terminal."""
+    if file.isatty():
+        data = "\n".join(map(printable, str(data, "utf-8").split("\n"))).encode()
+    # With PYTHONUNBUFFERED, stdout is a raw file, which may take only a part.
+    while len(data):
+        data = data[file.write(data) :]

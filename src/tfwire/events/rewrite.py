@@ -1,0 +1,269 @@
+"""New logs from old: values dropped or renamed, steps trimmed, runs merged and damage left out."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, BinaryIO, Literal
+
+import numpy as np
+
+from tfwire.errors import TfwireError, UsageError
+from tfwire.events.choices import GRAPHS, Choice
+from tfwire.events.edits import Edits, Flags, apply_edits
+from tfwire.events.grouping import group_rows, places_within
+from tfwire.events.kinds import Kind
+from tfwire.events.plugins import CUSTOM_SCALARS_TAG, FILE_MARK, FILE_PREFIX
+from tfwire.events.reader import LogReader, Rows
+from tfwire.events.runs import EventFile, Listing, Logs, list_logs, locate_logs
+from tfwire.events.steps import StepRange, Steps
+from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, UNKNOWN
+from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_overlap
+from tfwire.names import Names, Renames
+from tfwire.wire import arrow
+
+if TYPE_CHECKING:
+    from tfwire.wire.spans import Index
+
+
+@dataclass
+class Rewritten:
+    """What `rewrite_logs` did. Values are counted by kind."""
+
+    bytes_before: int = 0
+    bytes_after: int = 0
+    kept: Counter[str] = field(default_factory=Counter)
+    removed: Counter[str] = field(default_factory=Counter)
+    # Tags of which nothing is left.
+    removed_tags: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    damaged_bytes: int = 0
+
+
+class _Editor:
+    """Decides, chunk by chunk, what becomes of each value."""
+
+    def __init__(
+        self, reader: LogReader, keep: Choice, drop: Choice, rename: Renames, steps: StepRange, every: int
+    ) -> None:
+        self.reader, self.keep, self.drop, self.rename, self.steps, self.every = (
+            reader,
+            keep,
+            drop,
+            rename,
+            steps,
+            every,
+        )
+        self.new_tags: list[str] = []
+        self.encoded_tags = arrow.binary([])
+        self.renamed = np.zeros(0, bool)
+        # By tag and kind.
+        self.allowed, self.timeless = np.zeros((2, 0, len(Kind)), bool)
+        self.counts = np.zeros((2, 0, len(Kind)), np.int64)
+        self.graphs = Counter[bool]()
+        self._passed = Counter[int]()
+        self._started: set[int] = set()
+
+    def _meet_tags(self) -> None:
+        if not (tags := self.reader.tags.names[len(self.new_tags) :]):
+            return
+        allowed = (self.keep.table(tags) | (not self.keep.given)) & ~self.drop.table(tags)
+        # These describe the run rather than a step of it.
+        timeless = np.array([tag == CUSTOM_SCALARS_TAG for tag in tags])[:, None] | [
+            kind == Kind.HPARAMS for kind in Kind
+        ]
+        self.allowed, self.timeless = np.concatenate([self.allowed, allowed]), np.concatenate([self.timeless, timeless])
+        self.counts = np.concatenate([self.counts, np.zeros((2, *allowed.shape), np.int64)], axis=1)
+        self.new_tags += map(self.rename, tags)
+        self.renamed = np.append(
+            self.renamed, [old != new for old, new in zip(tags, self.new_tags[-len(tags) :], strict=True)]
+        )
+        self.encoded_tags = arrow.binary([tag.encode() for tag in self.new_tags])
+
+    def _every_nth(self, series: Index) -> Flags:
+        order, sizes = group_rows(series)
+        keys = series[order[arrow.offsets_of(sizes)[:-1]]].tolist()
+        passed = np.array([self._passed[key] for key in keys], np.int64)
+        self._passed.update(dict(zip(keys, sizes.tolist(), strict=True)))
+        chosen = np.empty(len(series), bool)
+        chosen[order] = (places_within(sizes) + passed.repeat(sizes)) % self.every == 0
+        return chosen
+
+    def _moved_metadata(self, kept: Rows) -> dict[int, bytes]:
+        """A tag's first surviving value gets the metadata that only a dropped one had."""
+        assert kept.chunk and kept.origin is not None
+        series, declared = kept.series, kept.chunk.content.declared
+        new = set(arrow.to_numpy(arrow.from_numpy(series).unique()).tolist()) - self._started
+        self._started |= new
+        moved = {}
+        if new:
+            keys, firsts = np.unique(series, return_index=True)
+            for key, row in zip(keys.tolist(), kept.origin[firsts].tolist(), strict=True):
+                if key in new and (declared is None or declared[row] == UNKNOWN):
+                    moved[row] = self.reader.metadata.inherited(key, row)
+        return {row: message for row, message in moved.items() if message}
+
+    def edits(self, rows: Rows, latest: Flags | bool) -> Edits:
+        assert rows.chunk
+        self._meet_tags()
+        cell, source = rows.tag * len(Kind) + rows.kind, rows.source
+        timeless = self.timeless.take(cell)
+        stays = self.allowed.take(cell) & (timeless | (self.steps(rows.step) & latest))
+        if self.every > 1:
+            timed = stays & ~timeless
+            stays[timed] = self._every_nth(rows.series[timed])
+        self.counts += np.bincount(cell + stays * self.allowed.size, minlength=self.counts.size).reshape(
+            self.counts.shape
+        )
+
+        keep, tag = np.zeros(source.values.count, bool), np.zeros(source.values.count, np.int32)
+        keep[rows.origin], tag[rows.origin] = stays, rows.tag
+        dropped = np.zeros(source.events.count, bool)
+        dropped[source.events.malformed] = True
+        graphs_stay = (self.keep.graphs or not self.keep.given) and not self.drop.graphs
+        for key in GRAPH_KEYS:
+            holders = source.events.every(key)[0]
+            dropped[holders] |= not graphs_stay
+            self.graphs[graphs_stay] += len(holders)
+        metadata = self._moved_metadata(rows.select(stays))
+        return Edits(
+            keep, self.renamed.take(tag), (self.encoded_tags, tag), metadata, dropped, np.zeros(len(dropped), np.int64)
+        )
+
+    def finish(self, result: Rewritten) -> None:
+        tags, where = self.reader.tags.names, self.reader.where
+        present = {(tags[tag], str(Kind(kind))) for tag, kind in np.argwhere(self.counts.sum(axis=0))}
+        self.keep.check(present, where)
+        self.drop.check(present, where)
+        self.rename.require_matches("tag", tags, where)
+        for stays, counter in enumerate((result.removed, result.kept)):
+            totals = dict(zip(map(str, Kind), self.counts[stays].sum(axis=0).tolist(), strict=True))
+            counter += Counter({**totals, GRAPHS: self.graphs[bool(stays)]})
+        left = self.counts[1].any(axis=1)
+        result.removed_tags = sorted(tags[number] for number in np.flatnonzero(~left))
+        result.renamed = {tags[number]: self.new_tags[number] for number in np.flatnonzero(self.renamed & left)}
+
+
+class _Offsets:
+    """What to add to the steps of each run when they are merged."""
+
+    def __init__(self, offset: int | Literal["auto"], files: list[EventFile]) -> None:
+        self.offset, self.files = offset, files
+        self._run, self._shift, self._highest = files[0].run, 0, -1
+
+    def shifts(self, rows: Rows, edits: Edits) -> Index:
+        assert rows.chunk
+        source, chunk = rows.source, rows.chunk
+        steps, shifts = source.events.last(STEP).varint(), np.zeros(source.events.count, np.int64)
+        logged = np.zeros(len(steps), bool)
+        logged[source.record[edits.keep]] = True
+        start = 0
+        for file, outcome in zip(self.files[chunk.task.first_file :], chunk.outcomes, strict=False):
+            if file.run != self._run:
+                self._run, self._shift = (
+                    file.run,
+                    self._highest + 1 if self.offset == "auto" else self._shift + self.offset,
+                )
+            part = slice(start, start := start + outcome.records)
+            lowest, highest = (int(extreme(steps[part], initial=0)) + self._shift for extreme in (np.min, np.max))
+            if not -(2**63) <= lowest <= highest < 2**63:
+                raise TfwireError(f"{file.location}: with an offset of {self._shift}, its steps do not fit in 64 bits")
+            shifts[part] = self._shift
+            if logged[part].any():
+                self._highest = max(self._highest, int(steps[part][logged[part]].max()) + self._shift)
+        shifts[source.events.every(FILE_VERSION)[0]] = 0
+        return shifts
+
+
+def _in_given_order(listing: Listing, roots: list[Location]) -> Listing:
+    folders = [f"{root.absolute().path}/" for root in roots]
+    place: dict[str, int] = {}
+    for file in listing.files:
+        first = next(number for number, folder in enumerate(folders) if f"{file.location.path}/".startswith(folder))
+        place.setdefault(file.run, first)
+    return Listing(listing.where, sorted(listing.files, key=lambda file: place[file.run]))
+
+
+def _output_name(file: EventFile) -> str:
+    """TensorBoard finds a file only by its name."""
+    folder, slash, name = file.name.rpartition("/")
+    return file.name if FILE_MARK in name else folder + slash + FILE_PREFIX + name
+
+
+def _write(reader: LogReader, editor: _Editor, offsets: _Offsets | None, names: list[str], folder: Location) -> int:
+    batches = reader.all_rows(with_source=True)
+    written, current = 0, None
+    file: BinaryIO
+    with ExitStack() as stack:
+        for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
+            assert rows.chunk
+            edits = editor.edits(rows, latest)
+            data, starts = apply_edits(
+                rows.source, edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits
+            )
+            bounds = starts[arrow.offsets_of(np.array([outcome.records for outcome in rows.chunk.outcomes]))].tolist()
+            for name, start, stop in zip(names[rows.chunk.task.first_file :], bounds, bounds[1:], strict=False):
+                if name != current:
+                    stack.close()
+                    (folder / name).parent.makedirs()
+                    file, current = stack.enter_context((folder / name).stream("wb")), name
+                file.write(data.data[start:stop])
+            written += len(data)
+    return written
+
+
+def rewrite_logs(
+    path: Logs,
+    output: PathArg,
+    *,
+    runs: Names = None,
+    keep: Names = None,
+    drop: Names = None,
+    rename: Mapping[str, str] | None = None,
+    steps: Steps = None,
+    every: int = 1,
+    latest: bool = False,
+    merge: bool = False,
+    offset: int | Literal["auto"] = 0,
+    strict: bool = False,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> Rewritten:
+    """Write a changed copy of some logs to a new folder. With no option it repairs: every intact record is copied.
+
+    Args:
+        keep, drop: Tags, globs or kinds ("images", "graphs", ...), by their old names. `drop` wins.
+        rename: Old tags to new; a * carries over what it matched.
+        steps, latest: As in `read_scalars`. Hyperparameters, layouts and graphs stay whatever their step.
+        every: Keep the first value of each series and every nth after it.
+        merge: Make one run of all, in the order of the paths and then by name.
+        offset: With `merge`, add this to the steps of the second run, twice this to the third, and so on.
+            "auto" adds to each run the last step before it, plus one.
+    """
+    if every < 1:
+        raise UsageError(f"every must be at least 1, not {every}")
+    if offset and not merge:
+        raise UsageError("an offset needs --merge (merge=True)")
+    target, listing = locate(output, storage_options), list_logs(roots := locate_logs(path, storage_options), runs)
+    refuse_overlap(target, [file.location for file in listing.files])
+    listing = _in_given_order(listing, roots) if merge else listing
+    names = (
+        [f"{FILE_PREFIX}{int(time.time())}.merged"] * len(listing.files)
+        if merge
+        else list(map(_output_name, listing.files))
+    )
+    if not merge and len(set(names)) < len(names):
+        raise TfwireError(f"{listing.where}: two files would both be named {Counter(names).most_common(1)[0][0]}")
+
+    reader = LogReader(listing, list(Kind), latest=latest, strict=strict)
+    editor = _Editor(reader, Choice(keep), Choice(drop), Renames(rename), StepRange(steps), every)
+    result = Rewritten(bytes_before=sum(file.size for file in listing.files))
+    with output_folder(target, overwrite, lambda name: FILE_MARK in name.rpartition("/")[2]) as folder, target.guard():
+        result.bytes_after = _write(reader, editor, _Offsets(offset, listing.files) if offset else None, names, folder)
+        editor.finish(result)
+    result.damaged_bytes = sum(damage.stop - damage.start for damage in reader.damage.found)
+    reader.finish()
+    return result

@@ -1,0 +1,39 @@
+"""Checking every record of some logs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tfwire.events.chunks import ChunkReader
+from tfwire.events.damage import Damage, DamageLog
+from tfwire.events.runs import Listing, list_logs
+from tfwire.events.values import decode_values
+from tfwire.wire.framing import Outcome, Records
+from tfwire.wire.spans import Spans
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from tfwire.events.runs import Logs
+    from tfwire.files import StorageOptions
+
+
+def _malformed(records: Records, outcomes: list[Outcome]) -> Spans | None:
+    return decode_values(False, records, outcomes).malformed
+
+
+def _verify(listing: Listing) -> list[Damage]:
+    reader = ChunkReader(listing.files, DamageLog())
+    for chunk in reader.read(_malformed):
+        if chunk.content:
+            reader.damage.extend(chunk.unreadable(chunk.content))
+    return reader.damage.found
+
+
+def verify_logs(
+    path: Logs, *, executor: Executor | None = None, storage_options: StorageOptions = None
+) -> list[Damage]:
+    """Every range that is not an intact event, as (file, start, stop, cause). An executor gets whole runs to check."""
+    listing = list_logs(path, None, storage_options)
+    parts = executor.map(_verify, listing.split()) if executor else [_verify(listing)]
+    return sorted(damage for part in parts for damage in part)
