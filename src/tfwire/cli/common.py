@@ -1,8 +1,16 @@
 """Options and output that several commands share."""
 
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import click
 
-from tfwire.views.text import printable
+from tfwire.files import progress
+from tfwire.views.text import format_bytes, printable
+
+_ERASE_LINE = "\r\x1b[K"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force_option = click.option("--force", is_flag=True, help="Replace the output if it exists.")
@@ -10,4 +18,36 @@ force_option = click.option("--force", is_flag=True, help="Replace the output if
 
 def note(message: object) -> None:
     """Tell the user something on stderr. Messages quote names from files, so they are made safe here."""
-    click.echo("tfwire: " + "\n".join(map(printable, str(message).split("\n"))), err=True)
+    click.echo(
+        (_ERASE_LINE if sys.stderr.isatty() else "") + "tfwire: " + "\n".join(map(printable, str(message).split("\n"))),
+        err=True,
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """On a terminal, draw a bar once reading has taken a second, and erase it when that is done."""
+    due, drawn = time.monotonic() + 1, False
+
+    def draw(done: int, total: int) -> None:
+        nonlocal due, drawn
+        if done < total and time.monotonic() >= due:
+            bar = "#" * (30 * done // total)
+            click.echo(f"{_ERASE_LINE}[{bar:-<30}] {done / total:.0%} of {format_bytes(total)}\r", nl=False, err=True)
+            due, drawn = time.monotonic() + 0.1, True
+        elif done >= total and drawn:
+            click.echo(_ERASE_LINE, nl=False, err=True)
+            drawn = False
+
+    token = progress.listener.set(draw if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        draw(0, 0)
+        progress.listener.reset(token)
+
+
+def parse_renames(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{wrong[0]!r} is not OLD=NEW")
+    return dict(pair.partition("=")[::2] for pair in pairs)

@@ -1,14 +1,16 @@
 """The `tfwire` command: finds the subcommands, and turns expected failures into one message and a status."""
 
+import functools
 import importlib
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 import click
 
-from tfwire.cli.common import note
+from tfwire.cli.common import note, progress_bar
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 
 BAD_INPUT, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -44,9 +46,11 @@ def tfwire() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. A command sets the status by returning it."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), progress_bar():
         warnings.simplefilter("always", TfwireWarning)
-        warnings.showwarning = lambda message, *_, **__: note(message)
+        # Some commands read the same files twice.
+        note_once = functools.cache(note)
+        warnings.showwarning = lambda message, *_, **__: note_once(str(message))
         try:
             return int(tfwire.main(arguments, prog_name="tfwire", standalone_mode=False) or 0)
         except click.ClickException as error:
@@ -60,4 +64,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
+    # An exception, unlike the default action, lets unfinished output be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(main())

@@ -1,0 +1,95 @@
+"""The arguments that the commands on logs share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfwire.errors import TfwireError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+Command = Callable[..., Any]
+
+
+def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...] | None:
+    return names or None
+
+
+def names_option(flag: str, name: str, help: str) -> Callable[[Command], Command]:
+    """A repeatable name or glob, which is None where it is not given."""
+    return click.option(flag, name, multiple=True, metavar="NAME", callback=_names, help=help)
+
+
+def _steps(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int | None, int | None] | None:
+    if text is None:
+        return None
+    try:
+        first, last = (int(part) if part else None for part in text.split(":"))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not FIRST:LAST, such as 100:200, 100: or :200") from None
+    return first, last
+
+
+logs_argument = click.argument("logs", nargs=-1, required=True)
+run_option = names_option("--run", "runs", "Only these runs: a name or glob. Repeatable.")
+tag_option = names_option("--tag", "tags", "Only these tags: a name or glob. Repeatable.")
+steps_option = click.option("--steps", metavar="FIRST:LAST", callback=_steps, help="Only these steps, ends included.")
+latest_option = click.option("--latest", is_flag=True, help="Leave out the points that a restart superseded.")
+strict_option = click.option("--strict", is_flag=True, help="Fail at damage instead of reading on.")
+group_option = click.option(
+    "--group", metavar="PATTERN", help="Combine runs that differ only in this regular expression."
+)
+align_option = click.option(
+    "--align",
+    type=click.Choice(["union", "shared", "interpolate"]),
+    help="With --group: what to do where runs logged different steps.",
+)
+smooth_option = click.option(
+    "--smooth",
+    metavar="WEIGHT",
+    type=click.FloatRange(0, 1, max_open=True),
+    help="TensorBoard's smoothing, such as 0.6.",
+)
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+
+
+def refuse_together(first: str, others: str, **given: object) -> None:
+    """`first` and `others` name options, and `given` has their values."""
+    for other in others.split():
+        if all(given[name] is not None and given[name] is not False for name in (first, other)):
+            raise click.UsageError(f"--{first} cannot be combined with --{other}")
+
+
+@contextmanager
+def naming_other_kinds() -> Iterator[None]:
+    """Where a path holds no logs, say what it holds instead."""
+    from tfwire.events.runs import NoLogsError
+
+    try:
+        yield
+    except NoLogsError as error:
+        from tfwire.detect import DESCRIPTIONS, other_kinds
+
+        for kind in other_kinds(error.location):
+            raise TfwireError(f"{error.location}: holds {DESCRIPTIONS[kind]}, not logs; try `tfwire show`") from None
+        raise
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise TfwireError("--scheduler needs Dask; install tfwire's dask extra, or `pip install distributed`") from None
+    with Client(address, set_as_default=False) as client:
+        # The tasks read and write files, so equal arguments do not mean an equal result.
+        yield client.get_executor(pure=False)
