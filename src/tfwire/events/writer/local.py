@@ -1,0 +1,88 @@
+"""Records go to the operating system before `write` returns, so the death of the process loses none."""
+
+from __future__ import annotations
+
+import errno
+import io
+import os
+from contextlib import suppress
+
+from tfwire.errors import MissingFileError
+from tfwire.events.writer.stream import Stream, version_record
+from tfwire.files import Location
+
+
+class _File(io.FileIO):
+    def __init__(self, location: Location, flags: int = 0) -> None:
+        self.location = location
+        with location.guard():
+            super().__init__(os.open(location.path, os.O_WRONLY | os.O_APPEND | flags, 0o666), "a")
+
+    def __del__(self) -> None:
+        """A writer that is dropped unclosed has lost nothing, so it deserves no ResourceWarning."""
+        self.close()
+
+
+class LocalStream(Stream):
+    def _reset(self) -> None:
+        super()._reset()
+        # Closed after a flush, and None once the file has ended.
+        self._file: _File | None = None
+
+    def write(self, records: bytes) -> None:
+        with self._lock:
+            file = self._file
+            # A loop, because a signal handler may close the writer while it is being opened.
+            while file is None or file.closed:
+                file = self._file = self._reopen(file) or self._create()
+            self._append(file, records)
+
+    def _append(self, file: _File, records: bytes) -> None:
+        done = 0
+        try:
+            done = file.write(records)
+            # Only the write after a short one tells why it fell short.
+            while done < len(records):
+                done += file.write(memoryview(records)[done:])
+        except OSError as error:
+            # A live reader may have seen the torn record, so what follows goes into another file.
+            self._file = None
+            with suppress(OSError), file:
+                if whole := os.fstat(file.fileno()).st_size - done:
+                    file.truncate(whole)
+                else:
+                    file.location.remove()
+            raise file.location.failure(error) from error
+
+    def _reopen(self, file: _File | None) -> _File | None:
+        """None where there is no file, also because it was moved or deleted."""
+        with suppress(MissingFileError):
+            return file and _File(file.location)
+        return None
+
+    def _create(self) -> _File:
+        self.folder.makedirs()
+        while True:
+            try:
+                file = _File(self._new_file(), os.O_CREAT | os.O_EXCL)
+            except OSError as error:
+                # Containers can share a folder, a host name and a process id.
+                if error.errno != errno.EEXIST:
+                    raise
+            else:
+                self._append(file, version_record())
+                return file
+
+    def flush(self) -> None:
+        """Nothing is buffered, but a network file system passes data on, and reports a full disk, at close."""
+        with self._lock:
+            if file := self._file:
+                with file.location.guard():
+                    file.close()
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                self.flush()
+            finally:
+                self._file = None

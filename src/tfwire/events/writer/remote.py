@@ -1,0 +1,137 @@
+"""A store cannot append, so records wait in memory and are published a file at a time."""
+
+from __future__ import annotations
+
+import atexit
+
+# Loaded first so that its exit hook runs after ours: the stores' clients need its threads.
+import concurrent.futures.thread  # noqa: F401
+import os
+import pickle
+import threading
+import warnings
+from contextlib import suppress
+
+from tfwire.errors import AccessError, MissingFileError, TfwireWarning
+from tfwire.events.writer.stream import UPLOADS_AT_ONCE, Stream, attempt_all, version_record
+from tfwire.files import Location
+
+# Holding these also keeps the records of a writer that was dropped without `close`.
+_unpublished: set[RemoteStream] = set()
+_exited = False
+
+
+class RemoteStream(Stream):
+    def __init__(self, folder: Location, suffix: str, max_bytes: int, flush_secs: float) -> None:
+        super().__init__(folder, suffix, max_bytes, flush_secs)
+        self._max_bytes, self._flush_secs = max_bytes, flush_secs
+        self._pid = os.getpid()
+
+    def _reset(self) -> None:
+        super()._reset()
+        # Writers do not wait for an upload, so it has a lock of its own.
+        self._publishing = threading.RLock()
+        # A batch keeps its name until it is stored, so a retry replaces a failed attempt and cannot double it.
+        self._batches: dict[Location, bytearray] = {}
+        self._filling: bytearray | None = None
+        self._timer: threading.Timer | None = None
+        self._failure: AccessError | None = None
+
+    @property
+    def folder(self) -> Location:
+        if self._pid != os.getpid():
+            # A store's connection does not survive a fork, and unpickling makes a new one.
+            self._folder, self._pid = pickle.loads(pickle.dumps(self._folder)), os.getpid()
+        return self._folder
+
+    def write(self, records: bytes) -> None:
+        with self._lock:
+            batch = self._filling
+            if batch is None:
+                # Stores have no exclusive create, and containers share host names and process ids.
+                location = self._new_file("." + os.urandom(4).hex())
+                batch = self._filling = self._batches[location] = bytearray(version_record() + records)
+                _unpublished.add(self)
+            else:
+                batch += records
+            can_wait = len(batch) < self._max_bytes and not _exited and (self._timer or self._start_timer())
+        if not can_wait:
+            self._publish()
+        if self._failure:
+            self._raise_failure()
+
+    def flush(self) -> None:
+        self._publish()
+        self._raise_failure()
+
+    def close(self) -> None:
+        self.flush()
+
+    def _raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def _start_timer(self) -> bool:
+        if self._flush_secs <= 0:
+            return False
+        timer = threading.Timer(min(self._flush_secs, threading.TIMEOUT_MAX), self._publish)
+        timer.daemon = True
+        # Python starts no thread once it is shutting down.
+        with suppress(RuntimeError):
+            timer.start()
+            self._timer = timer
+        return self._timer is not None
+
+    def _publish(self) -> None:
+        """Store the batches in order. If that fails they are kept, and the error waits for a caller to take it."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            self._filling = self._timer = None
+            ready = self._batches.copy()
+        with self._publishing:
+            try:
+                for location, batch in ready.items():
+                    if location in self._batches:
+                        _upload(location, batch)
+                        self._batches.pop(location, None)
+                self._failure = None
+            except AccessError as error:
+                self._failure = error
+        with self._lock:
+            if not self._batches:
+                _unpublished.discard(self)
+            elif not self._timer:
+                self._start_timer()
+
+
+def _upload(location: Location, batch: bytearray) -> None:
+    def put() -> None:
+        with location.guard(), location.stream("wb") as file:
+            file.write(batch)
+
+    try:
+        put()
+    except MissingFileError:
+        # Only on demand: object stores have no folders, and making one costs requests and rights.
+        location.parent.makedirs()
+        put()
+
+
+def _publish_all() -> None:
+    if failures := attempt_all(RemoteStream.flush, list(_unpublished), UPLOADS_AT_ONCE):
+        warnings.warn(f"could not publish the last records at exit: {'; '.join(map(str, failures))}", TfwireWarning, 1)
+
+
+@atexit.register
+def _publish_from_now_on() -> None:
+    global _exited
+    _exited = True
+    _publish_all()
+
+
+# `atexit` alone is too late for clients that use a thread pool, and multiprocessing's children skip it.
+# This is the hook that the standard library's own pools use. It refuses once the main thread has ended.
+with suppress(RuntimeError):
+    threading._register_atexit(_publish_all)  # type: ignore[attr-defined]

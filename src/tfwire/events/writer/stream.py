@@ -1,0 +1,113 @@
+"""What local and remote streams of records share: file names, the first record, and life across processes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from tfwire.errors import AccessError
+from tfwire.events.plugins import FILE_PREFIX, FILE_VERSION
+from tfwire.files import Location
+from tfwire.protos import Event
+from tfwire.wire.records import frame
+
+T = TypeVar("T")
+UPLOADS_AT_ONCE = 16
+HOST = os.uname().nodename
+_file_numbers = itertools.count()
+_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+class Stream(ABC):
+    """The event files of one writer in one folder. Threads can share it; each process writes files of its own."""
+
+    def __init__(self, folder: Location, suffix: str, *settings: Any) -> None:
+        self._arguments = (folder, suffix, *settings)
+        self._identity = os.urandom(16)
+        self._folder, self._suffix = folder, suffix
+        self._seconds = 0
+        self._reset()
+        _streams.add(self)
+
+    @property
+    def folder(self) -> Location:
+        return self._folder
+
+    @abstractmethod
+    def write(self, records: bytes) -> None:
+        """Add whole records, starting a file if there is none."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Hand over all that was written. This may also give up the descriptor, but the file stays current."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the current file."""
+
+    def _reset(self) -> None:
+        """Start with no file, as a new stream or as the copy of one in a forked child."""
+        # Reentrant, because signal handlers log and close.
+        self._lock = threading.RLock()
+
+    def _new_file(self, mark: str = "") -> Location:
+        """Readers take files in the string order of their names, so numbers are padded and time never goes back."""
+        self._seconds = max(self._seconds, int(time.time()))
+        name = f"{FILE_PREFIX}{self._seconds:010d}.{HOST}.{os.getpid()}.{next(_file_numbers):06d}"
+        return self.folder / (name + mark + self._suffix)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self._identity, type(self), *self._arguments)
+
+
+@lru_cache(maxsize=64)
+def _revive(identity: bytes, kind: type[Stream], *arguments: Any) -> Stream:
+    """A pool unpickles the writer for every task. Sharing the stream gives one file per worker, not one per task."""
+    return kind(*arguments)
+
+
+def version_record() -> bytes:
+    event = Event(wall_time=time.time(), file_version=FILE_VERSION)
+    event.source_metadata.writer = "tfwire"
+    return frame(event.SerializeToString())
+
+
+def attempt_all(action: Callable[[T], None], items: list[T], threads: int) -> list[AccessError]:
+    """Flush or close side by side. One failure does not keep the other items from being stored."""
+    remaining, failures = deque(items), []
+
+    def work() -> None:
+        with suppress(IndexError):
+            while item := remaining.popleft():
+                try:
+                    action(item)
+                except AccessError as error:
+                    failures.append(error)
+
+    helpers = []
+    # This also runs at exit, where thread pools refuse work and Python may refuse threads.
+    with suppress(RuntimeError):
+        for _ in range(min(threads, len(items)) - 1):
+            (helper := threading.Thread(target=work)).start()
+            helpers.append(helper)
+    work()
+    for helper in helpers:
+        helper.join()
+    return failures
+
+
+def _leave_files_to_parent() -> None:
+    for stream in _streams:
+        stream._reset()
+
+
+os.register_at_fork(after_in_child=_leave_files_to_parent)
