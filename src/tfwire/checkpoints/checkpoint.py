@@ -1,0 +1,171 @@
+"""A checkpoint as a lazy mapping from names to arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from importlib import import_module
+from typing import Any
+
+from tfwire.checkpoints.kinds import Format
+from tfwire.checkpoints.locate import Found, resolve
+from tfwire.checkpoints.object_graph import GRAPH_KEY, ObjectGraph
+from tfwire.checkpoints.roles import Role, assign_roles
+from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors
+from tfwire.errors import unknown_name
+from tfwire.files import Location, PathArg, StorageOptions, locate
+
+# By name, so that opening one format does not import the libraries of the others.
+_SOURCES = {
+    Format.V1: ("v1", "SliceTables"),
+    Format.V2: ("v2", "Bundle"),
+    Format.FROZEN: ("frozen", "FrozenGraph"),
+    Format.SAFETENSORS: ("safetensors", "Safetensors"),
+    Format.NPZ: ("npz", "Npz"),
+}
+
+
+class _Listing(Mapping[str, TensorInfo]):
+    """A read-only view whose KeyError suggests names."""
+
+    def __init__(self, info: dict[str, TensorInfo], location: Location) -> None:
+        self._info, self._location = info, location
+
+    def __getitem__(self, name: str) -> TensorInfo:
+        if name not in self._info:
+            raise unknown_name("tensor", str(name), self._info, self._location)
+        return self._info[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._info
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._info.get(name, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._info)
+
+    def __len__(self) -> int:
+        return len(self._info)
+
+    def __repr__(self) -> str:
+        return repr(self._info)
+
+
+class Checkpoint(Mapping[str, Array]):
+    """The tensors of a checkpoint, by name. Each lookup reads and checks the tensor anew.
+
+    `info` gives shapes, dtypes and sizes without reading any. No file stays open, so there is nothing to close.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.location, self.format = source.found.location, source.found.format
+        self.info: Mapping[str, TensorInfo] = _Listing(source.info, self.location)
+
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Read all tensors, or the named ones, in parallel."""
+        wanted = self._wanted(names)
+        arrays = self.source.read(wanted)
+        if self.source.mmap:
+            for array in arrays.values():
+                array.flags.writeable = False
+        return {name: arrays[name] for name in wanted}
+
+    def stream(self, names: Iterable[str] | None = None) -> Iterator[tuple[str, Array]]:
+        """Each name with its array, reading ahead only as far as a few megabytes of small tensors."""
+        return Tensors(self.source.info, self.load).stream(self._wanted(names))
+
+    def _wanted(self, names: Iterable[str] | None) -> list[str]:
+        wanted = list(
+            self.source.info if names is None else dict.fromkeys([names] if isinstance(names, str) else names)
+        )
+        for name in wanted:
+            if name not in self.source.info:
+                raise unknown_name("tensor", str(name), self.source.info, self.location)
+        return wanted
+
+    @cached_property
+    def object_graph(self) -> ObjectGraph | None:
+        """The graph of an object-based (TensorFlow 2) checkpoint."""
+        if GRAPH_KEY not in self or self.info[GRAPH_KEY][:2] != ((), "string"):
+            return None
+        return ObjectGraph(self[GRAPH_KEY].item(), self.source.info, self.location)
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """Whether each tensor is "model", "optimizer" or "bookkeeping". In doubt it is "model"."""
+        return assign_roles(self.source.info, self.object_graph)
+
+    @cached_property
+    def readable_names(self) -> dict[str, str]:
+        """A distinct name for each tensor: its variable's own where the object graph has one."""
+        return self.object_graph.readable_names() if self.object_graph else {name: name for name in self}
+
+    def __getitem__(self, name: str) -> Array:
+        return self.load([name])[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.source.info
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.source.info)
+
+    def __len__(self) -> int:
+        return len(self.source.info)
+
+    # A mapping's comparison would read everything; `diff_checkpoints` compares values.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open, (self.source.found, self.source.mmap)
+
+    def __repr__(self) -> str:
+        size = sum(info.nbytes for info in self.source.info.values())
+        count = f"{len(self):,} tensor{'s' * (len(self) != 1)}"
+        return f"<Checkpoint {str(self.location)!r}: {self.format}, {count}, {size:,} bytes>"
+
+
+def _open(found: Found, mmap: bool = False) -> Checkpoint:
+    module, name = _SOURCES[found.format]
+    return Checkpoint(getattr(import_module(f"tfwire.checkpoints.{module}"), name)(found, mmap))
+
+
+def open_checkpoint(path: PathArg, *, mmap: bool = False, storage_options: StorageOptions = None) -> Checkpoint:
+    """Open a V1 or V2 checkpoint, a SavedModel, a frozen graph, a .safetensors or an .npz file.
+
+    `path` is a prefix, any member file, a folder, a `checkpoint` state file or a V1 shard pattern. Only the
+    listing is read. Arrays are writable and the caller's own; with `mmap` they are read-only, and views of the
+    file where it is local and holds them whole. Either way every checksum is checked.
+
+        checkpoint = open_checkpoint("training/")
+        kernel = checkpoint["dense/kernel"]
+    """
+    return _open(resolve(locate(path, storage_options)), mmap)
+
+
+_open_again = lru_cache(maxsize=1)(_open)
+
+
+def _open_for_script(path: PathArg, storage_options: StorageOptions) -> Checkpoint:
+    """Scripts call `load_variable` once for each name, so the listing is kept while its files are unchanged."""
+    found = resolve(locate(path, storage_options))
+    reusable = found.format is not Format.FROZEN and all(file.version for file in found.files)
+    return _open_again(found) if reusable else _open(found)
+
+
+def list_variables(ckpt_dir_or_file: PathArg, *, storage_options: StorageOptions = None) -> list[tuple[str, list[int]]]:
+    """The name and shape of every tensor, by name, as `tf.train.list_variables` gives them."""
+    info = _open_for_script(ckpt_dir_or_file, storage_options).source.info
+    return [(name, list(info[name].shape)) for name in sorted(info)]
+
+
+def load_variable(ckpt_dir_or_file: PathArg, name: str, *, storage_options: StorageOptions = None) -> Any:
+    """One tensor, as `tf.train.load_variable` gives it: ":0" may follow the name, and a scalar is not an array."""
+    checkpoint = _open_for_script(ckpt_dir_or_file, storage_options)
+    array = checkpoint[name if name in checkpoint else name.removesuffix(":0")]
+    return array if array.ndim else array[()]

@@ -1,0 +1,80 @@
+"""Getting a byte range of a file into memory, with its checksum, as fast as memory or the network allows."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property, reduce
+
+from tfwire.errors import AccessError
+from tfwire.files import Entry, Location
+from tfwire.files.workers import ordered_map
+from tfwire.wire.crc import crc32c
+
+# A local read is checksummed in steps of this size, each while it is still in the cache.
+_STEP = 512 << 10
+# What one thread or request takes on.
+PIECE_SIZE = 8 << 20
+# CRC-32C's polynomial and the constant 1, in its reflected bit order.
+_POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
+
+
+def _multiply(a: int, b: int) -> int:
+    product = 0
+    for bit in range(32):
+        if a & _ONE >> bit:
+            product ^= b
+        b = b >> 1 ^ _POLYNOMIAL * (b & 1)
+    return product
+
+
+@cache
+def _shift(size: int) -> int:
+    """x^(8 size). The CRC of two pieces is the first one's times this, for the second's size, plus the second's."""
+    return reduce(lambda power, bit: _multiply(_multiply(power, power), _ONE >> 8 * int(bit)), f"{size:b}", _ONE)
+
+
+def require_unchanged(entry: Entry) -> None:
+    now = entry.location.find()
+    if not now or (now.size, now.version) != (entry.size, entry.version):
+        raise AccessError(f"{entry.location}: was changed or removed after the checkpoint was opened; open it again")
+
+
+class DataFile:
+    """A file that holds tensors. It is looked at only when first needed."""
+
+    def __init__(self, location: Location, entry: Entry | None = None) -> None:
+        self.location = location
+        self._entry = entry
+
+    @property
+    def entry(self) -> Entry | None:
+        """None while the file is missing."""
+        self._entry = self._entry or self.location.find()
+        return self._entry
+
+    @cached_property
+    def mapped(self) -> memoryview:
+        return self.location.map()
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self.location.open() as reader:
+            return reader.read(offset, size)
+
+    def fetch(self, data: memoryview, offset: int, summed: int, workers: int) -> int:
+        """Fill `data` from `offset`, unless it is part of `mapped`. Returns the CRC of its first `summed` bytes."""
+        step = _STEP if self.location.is_local and not data.readonly else PIECE_SIZE
+
+        def fetch_piece(bounds: tuple[int, int]) -> int:
+            crc = 0
+            for start in range(*bounds, step):
+                stop = min(start + step, bounds[1])
+                if not data.readonly:
+                    reader.read_into(data[start:stop], offset + start)
+                crc = crc32c(data[start : min(stop, summed)], crc)
+            return crc
+
+        # The first piece is the short one, so that every CRC is shifted by one of few sizes.
+        stops = [*range(summed - PIECE_SIZE, 0, -PIECE_SIZE)][::-1]
+        pieces = zip([0, *stops], [*stops, len(data)], strict=True)
+        with self.location.open() as reader:
+            crcs = ordered_map(fetch_piece, pieces, workers)
+            return reduce(lambda first, second: _multiply(first, _shift(PIECE_SIZE)) ^ second, crcs)
