@@ -1,9 +1,13 @@
-"""Users' names and numbers as safe, short text."""
+"""Users' names and data as text that is safe to print."""
 
 import json
 import math
 import re
 from typing import Any, BinaryIO
+
+from tfwire.units import format_bytes as format_bytes
+from tfwire.units import format_number as format_number
+from tfwire.units import plural as plural
 
 # Control characters, line separators, bidirectional overrides and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,22 +16,6 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 def printable(text: object) -> str:
     """Spell out whatever a terminal would act on."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
-
-
-def format_bytes(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if abs(size) < 1024 or unit == "TiB":
-            break
-        size /= 1024
-    return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-
-
-def format_number(value: float | None) -> str:
-    return "" if value is None else f"{value:.5g}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _strict(data: Any) -> Any:
