@@ -1,0 +1,72 @@
+"""Owners that hold more at the start of each step than at the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tfwire.memory.columns import Array, factorize, groups, sums
+from tfwire.memory.holders import holders_of
+from tfwire.memory.ledger import Ledger
+from tfwire.memory.steps import FEWEST_STEPS, Series
+
+
+class Growth(NamedTuple):
+    owner: str
+    # As requested, without padding.
+    bytes_per_step: int
+    # How many like steps there were, and what the owner held when the last began.
+    steps: int
+    held_bytes: int
+    shapes: tuple[str, ...]
+    passed_to: tuple[str, ...]
+
+
+def _rate(first: Array, last: Array, sizes: Array, cuts: Array) -> int:
+    """One owner's lasting growth in a step. A buffer is held from step `first` up to `last`.
+
+    A queue that fills, results kept for an epoch and batches of varying size all rise for a while. A leak rises in
+    each third of the run's second half, never falls back, and ends higher than it ever was in the first half.
+    """
+    changes = np.concatenate([first, last, cuts])
+    distinct, codes = factorize(changes)
+    signs = np.repeat([1, -1, 0], [len(first), len(last), len(cuts)])
+    at = codes[-len(cuts) :]
+    held = sums(codes, signs * np.concatenate([sizes, sizes, cuts]), len(distinct)).cumsum()[: at[-1] + 1]
+    counts = sums(codes, signs, len(distinct)).cumsum()
+    floor = np.minimum.accumulate(held[::-1])[::-1][at]
+    lasting = np.all(np.diff(floor) > 0) and floor[-1] > held[: at[0] + 1].max()
+    # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
+    steady = counts[at[-1]] > counts[at[0]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
+    return max(1, round((floor[-1] - floor[0]) / (cuts[-1] - cuts[0]))) if lasting and steady else 0
+
+
+def _growth_in(ledger: Ledger, series: Series) -> Iterator[Growth]:
+    final = len(series.starts) - 1
+    rows = ledger.rows
+    first = np.searchsorted(series.starts, rows.start[series.rows], "right")
+    last = np.searchsorted(series.starts, rows.end[series.rows], "left")
+    spanning = first < last
+    kept, first, last = series.rows[spanning], first[spanning], last[spanning]
+    cuts = np.linspace(final - max(3, final // 2), final, 4).astype(np.int64)
+    firsts, owners = factorize(rows.owner[kept])
+    sizes = rows.requested[kept]
+    held = [sums(owners, sizes * ((first <= cut) & (cut < last)), len(firsts)) for cut in cuts]
+    suspects = np.flatnonzero((held[-1] > np.minimum.reduce(held[:-1]))[owners])
+
+    rates, leaked = {}, []
+    for _, members in groups(owners[suspects]):
+        own = suspects[members]
+        if rate := _rate(first[own], last[own], sizes[own], cuts):
+            rates[ledger.ops[rows.owner[kept[own[0]]]]] = rate
+            leaked.append(kept[own[last[own] > final]])
+    for holder in holders_of(ledger, np.concatenate(leaked)) if leaked else ():
+        yield Growth(holder.owner, rates[holder.owner], final + 1, holder.bytes, holder.shapes, holder.passed_to)
+
+
+def growth_of(ledger: Ledger, series: list[Series]) -> list[Growth]:
+    """What leaks, fastest first."""
+    found = [growth for like in series if len(like.starts) >= FEWEST_STEPS for growth in _growth_in(ledger, like)]
+    return sorted(found, key=lambda growth: (-growth.bytes_per_step, growth.owner))

@@ -1,0 +1,242 @@
+"""The allocators' events in a profile, an XSpace in a .xplane.pb file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from tfwire.errors import DamagedFileError
+from tfwire.files.local import LocalLocation
+from tfwire.files.workers import ordered_map
+from tfwire.memory.columns import Array, Columns, Names, factorize, groups, lookup, order_of, pair, pick
+from tfwire.memory.ledger import (
+    NEVER,
+    NO_STEP,
+    PARTLY_COUNTED,
+    UNKNOWN,
+    Ledger,
+    Reported,
+    allocations,
+    check_allocator_count,
+    op_names,
+    qualified,
+    tensor_name,
+    tensor_names,
+)
+from tfwire.protos.profiler import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
+from tfwire.wire.scan import LEN, VARINT, Fields, key, key_of, scan
+from tfwire.wire.spans import PADDING, Spans
+
+NO_EVENTS = (
+    "the profile has no memory events. Only BFC allocators write them, and on CPU TensorFlow uses another. "
+    "Take it again under `tfwire record`, or with TF_CPU_ALLOCATOR_USE_BFC=1 and TF_ENABLE_ONEDNN_OPTS=0."
+)
+_NAMELESS = "A profile cannot name buffers that are older than itself, or that were made outside any op."
+_NUMBERS = ("bytes_allocated", "peak_bytes_in_use", "requested_bytes", "allocation_bytes", "addr", "id", "data_type")
+_STRINGS = ("allocator_name", "tf_op", "region_type", "shape")
+_STATS = (*_NUMBERS, *_STRINGS, "step_num")
+_ALLOCATION, _FREE = "MemoryAllocation", "MemoryDeallocation"
+# So many events at a time stay in the cache.
+_BATCH = 1 << 13
+_SHAPE = re.compile(r"\[((?:\d{1,18},)*\d{1,18})?\]")
+
+
+def _check(fields: Fields, where: str) -> None:
+    if len(fields.malformed):
+        raise DamagedFileError(f"{where}: the profile is cut short or damaged")
+
+
+def _decoded(texts: pa.Array) -> list[str]:
+    return [text.decode(errors="replace") for text in texts.to_pylist()]
+
+
+class _Metadata:
+    """One of a plane's two maps from ids to names."""
+
+    def __init__(self, plane: Fields, field: str, message: object) -> None:
+        _, entries = plane.children(key_of(XPlane, field))
+        self.ids = entries.last(key(1, VARINT)).varint()
+        self.names = _decoded(entries.child(key(2, LEN)).last(key_of(message, "name")).to_arrow())
+
+    def ids_of(self, *names: str) -> Array:
+        """-1 for a name that the plane lacks."""
+        ids = dict(zip(self.names, self.ids.tolist(), strict=True))
+        return np.array([ids.get(name, -1) for name in names])
+
+
+def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: str) -> tuple[Columns, list[str]]:
+    """The memory events and step marks. A string is a stat's id or, below zero, an index into the list."""
+    spans, origins = batch
+    events = scan(spans)
+    rows, stats = events.children(key_of(XEvent, "stats"))
+    ids = stats.last(key_of(XStat, "metadata_id")).varint()
+    # Ids are small, so a table finds the wanted ones.
+    slots = np.full(int(np.clip(wanted.max(), 0, 1 << 24)) + 2, len(_STATS))
+    usable = (wanted > 0) & (wanted < len(slots) - 1)
+    slots[wanted[usable]] = np.flatnonzero(usable)
+    slots = slots.take(ids, mode="clip")
+
+    table = np.zeros((len(_STATS) + 1, len(spans)), np.int64)
+    table[_STATS.index("step_num")] = NO_STEP
+    holders, values = stats.every(*(key_of(XStat, f"{kind}_value") for kind in ("int64", "uint64", "ref")))
+    table[slots[holders], rows[holders]] = values.varint()
+    spelled = table[len(_NUMBERS) : len(_NUMBERS) + len(_STRINGS)]
+    np.maximum(spelled, 0, out=spelled)
+    holders, values = stats.every(key_of(XStat, "str_value"))
+    is_wanted = (slots[holders] >= len(_NUMBERS)) & (slots[holders] < len(_NUMBERS) + len(_STRINGS))
+    codes, texts = values[is_wanted].intern()
+    table[slots[holders[is_wanted]], rows[holders[is_wanted]]] = -1 - codes
+    _check(events, where)
+
+    name = events.last(key_of(XEvent, "metadata_id")).varint()
+    columns = Columns(
+        name=name,
+        sign=(name == kinds[0]).astype(np.int8) - (name == kinds[1]),
+        ps=origins + events.last(key_of(XEvent, "offset_ps")).varint(),
+        duration=events.last(key_of(XEvent, "duration_ps")).varint(),
+        **dict(zip(_STATS, table, strict=False)),
+    )
+    return columns[(columns.sign != 0) | (columns.step_num != NO_STEP)], _decoded(texts)
+
+
+def _read_plane(plane: Fields, where: str) -> tuple[Columns, list[str]] | None:
+    """The events in order of time. A string is an index into the list."""
+    kinds = _Metadata(plane, "event_metadata", XEventMetadata).ids_of(_ALLOCATION, _FREE)
+    stats = _Metadata(plane, "stat_metadata", XStatMetadata)
+    _, lines = plane.children(key_of(XPlane, "lines"))
+    rows, spans = lines.every(key_of(XLine, "events"))
+    _check(plane, where)
+    if not len(spans):
+        return None
+    # Picoseconds since 1970 do not fit 64 bits.
+    nanoseconds = lines.last(key_of(XLine, "timestamp_ns")).varint()[rows]
+    origins = (nanoseconds - nanoseconds.min()) * 1000
+    batches = ((spans[at : at + _BATCH], origins[at : at + _BATCH]) for at in range(0, len(spans), _BATCH))
+    read = partial(_read_batch, kinds=kinds, wanted=stats.ids_of(*_STATS), where=where)
+
+    parts: list[Columns] = []
+    inline: list[str] = []
+    for part, texts in ordered_map(read, batches, LocalLocation.concurrency):
+        parts.append(part.replace(first_text=np.full(len(part), len(inline))))
+        inline += texts
+    events = Columns.join(parts)
+    strings = Names({"": 0})
+    referred, spelled = strings.codes(stats.names), strings.codes(inline)
+    for name in _STRINGS:
+        values = vars(events)[name]
+        by_text = pick(spelled, np.where(values < 0, events.first_text - 1 - values, -1), 0)
+        vars(events)[name] = by_text + pick(referred, lookup(stats.ids, np.maximum(values, 0)), 0) * (values > 0)
+    return events[order_of(events.ps)], list(strings)
+
+
+def _tensors(events: Columns, strings: list[str]) -> tuple[Array, list[str]]:
+    firsts, codes = factorize(pair(factorize(events.data_type)[1], events.shape))
+    names = tensor_names()
+    shapes = (_SHAPE.fullmatch(strings[code]) for code in events.shape[firsts].tolist())
+    distinct = names.codes(
+        tensor_name(dtype, [shape[1] or ""]) if dtype and shape else ""
+        for dtype, shape in zip(events.data_type[firsts].tolist(), shapes, strict=True)
+    )
+    return distinct[codes], list(names)
+
+
+def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> Ledger:
+    """Position 0 is the time before the profile."""
+    positions, times = np.arange(1, len(events) + 1), events.ps / 1e12
+    order = order_of(events.addr)
+    is_same = events.addr[order[1:]] == events.addr[order[:-1]]
+    successors = np.full(len(events), -1)
+    successors[order[:-1][is_same]] = order[1:][is_same]
+    made = np.flatnonzero(events.sign > 0)
+    is_paired = np.bincount(successors[made] + 1, minlength=len(events) + 1)[1:] > 0
+    older = np.flatnonzero((events.sign < 0) & ~is_paired)
+
+    new, ops = events[made], op_names()
+    firsts, owners = factorize(new.tf_op)
+    owners = ops.codes(strings[code] or UNKNOWN for code in new.tf_op[firsts].tolist())[owners]
+    tensor, tensors = _tensors(new, strings)
+    steps = np.where(new.id != 0, new.id, NO_STEP)
+    if len(marks):
+        within = np.searchsorted(marks.ps, new.ps, "right") - 1
+        steps = np.where(new.ps <= (marks.ps + marks.duration)[within], pick(marks.step_num, within, NO_STEP), NO_STEP)
+
+    before = int(events.bytes_allocated[0]) - int(events.sign[0]) * int(events.allocation_bytes[0])
+    staying = np.array([min(max(before - int(events.allocation_bytes[older].sum()), 0), NEVER)], np.int64)
+    parts = [
+        allocations(1, requested=staying, allocated=staying)[staying > 0],
+        allocations(
+            len(older),
+            requested=events.requested_bytes[older],
+            allocated=events.allocation_bytes[older],
+            end=positions[older],
+            end_time=times[older],
+            address=events.addr[older].view(np.uint64),
+        ),
+        allocations(
+            len(made),
+            owner=owners,
+            tensor=tensor,
+            requested=new.requested_bytes,
+            allocated=new.allocation_bytes,
+            step=steps,
+            start=positions[made],
+            start_time=times[made],
+            end=pick(positions, successors[made], NEVER),
+            end_time=pick(times, successors[made], np.nan),
+            address=new.addr.view(np.uint64),
+            scratch=new.region_type == (strings.index("temp") if "temp" in strings else -1),
+        ),
+    ]
+    ledger = Ledger(name, Columns.join(parts), list(ops), tensors, nameless=_NAMELESS)
+    if len(marks):
+        ledger.marks = Columns(step=marks.step_num, start=np.searchsorted(events.ps, marks.ps) + 1)
+
+    top, lifetime = int(np.argmax(events.bytes_allocated)), int(events.peak_bytes_in_use.max())
+    highest = max(int(events.bytes_allocated[top]), before)
+    is_peak = highest == lifetime and not name.endswith(PARTLY_COUNTED)
+    ledger.reported.append(Reported(highest, is_peak, *((0, 0.0) if highest == before else (top + 1, times[top]))))
+    if lifetime > highest:
+        ledger.gaps = (
+            f"The allocator had reached {lifetime:,} bytes before the profile began; "
+            "start it earlier to see who held those."
+        )
+    return ledger
+
+
+def _ledgers(events: Columns, strings: list[str], label: str, where: str) -> Iterator[Ledger]:
+    marks, memory = events[events.sign == 0], events[events.sign != 0]
+    if len(marks):
+        # Keras marks both "train" and "test" steps, and only those of one name are alike.
+        firsts, names = factorize(marks.name)
+        marks = marks[names == np.argmax(np.bincount(names, minlength=len(firsts)))]
+    allocators = list(groups(memory.allocator_name))
+    check_allocator_count(len(allocators), where)
+    for code, rows in allocators:
+        own = memory if len(allocators) == 1 else memory[rows]
+        yield _ledger(qualified(label, strings[code]), own, marks, strings)
+
+
+def read_profile(data: bytearray, where: str) -> list[Ledger]:
+    """A ledger for each allocator that has events. It pads `data` in place."""
+    size = len(data)
+    data += bytes(PADDING)
+    space = scan(Spans(np.frombuffer(data, np.uint8), np.array([0]), np.array([size])))
+    _, spans = space.every(key_of(XSpace, "planes"))
+    planes = scan(spans)
+    # Most planes, a device's among them, do not name these events at all.
+    rows, entries = planes.children(key_of(XPlane, "event_metadata"))
+    codes, names = entries.child(key(2, LEN)).last(key_of(XEventMetadata, "name")).intern()
+    is_memory = np.array([name in (_ALLOCATION, _FREE) for name in _decoded(names)], bool)
+    chosen = [index for index, _ in groups(rows[is_memory[codes]])]
+    for fields in (space, planes):
+        _check(fields, where)
+    check_allocator_count(len(chosen), where)
+    ledgers: list[Ledger] = []
+    for index in chosen:
+        if found := _read_plane(scan(spans[index : index + 1]), where):
+            ledgers += _ledgers(*found, f"plane {index}" if len(chosen) > 1 else "", where)
+    return ledgers

@@ -1,0 +1,152 @@
+"""Paths into ledgers and dumps, by whichever source each holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from tfwire.errors import TfwireError, UsageError
+from tfwire.files import Location, PathArg, StorageOptions, locate
+from tfwire.memory.dumps import Dump, read_binary_dump, read_text_dumps
+from tfwire.memory.layouts import Kind
+from tfwire.memory.ledger import Ledger, check_allocator_count, qualified
+from tfwire.memory.lines import NO_LINES
+from tfwire.memory.log import Log
+from tfwire.memory.oom import HarmlessWarning, explain
+from tfwire.memory.replay import replay
+from tfwire.memory.sources import profiles_below, source_of
+from tfwire.memory.streams import STDIN, describe, open_blocks, whole_message
+from tfwire.memory.trace import MemoryTrace
+
+Paths: TypeAlias = "PathArg | Iterable[PathArg]"
+
+
+def _why_empty(log: Log) -> str:
+    if cut := log.counts[Kind.CUT] + log.counts[Kind.CUT_FREE]:
+        return f"{cut:,} of its records are cut short or wrapped, and none is whole. Use the raw stderr, not a copy."
+    if log.counts[Kind.WITHOUT_ID] + log.counts[Kind.FREE_WITHOUT_ID]:
+        return "its records have no allocation ids, so they cannot be replayed. `tfwire record` makes a log with ids."
+    if log.counts[Kind.OPENING]:
+        return f"the program logged none. {NO_LINES}"
+    return (
+        "it is not a profile or RunMetadata, and read as UTF-8 it has neither __LOG_MEMORY__ lines nor an "
+        "out-of-memory dump. Make a log with `tfwire record -o LOG -- python train.py`; a script that sets "
+        "TF_CPP_MIN_LOG_LEVEL itself silences every line."
+    )
+
+
+class _Findings:
+    """What the inputs hold, gathered one after the other."""
+
+    def __init__(self) -> None:
+        # Each with the name of its input.
+        self.ledgers: list[tuple[str, Ledger]] = []
+        self.dumps: list[tuple[str, Dump]] = []
+        self.harmless: list[HarmlessWarning] = []
+        self.notes: list[str] = []
+        self.sources: list[str] = []
+
+    def _add(self, source: str, label: str, ledgers: Iterable[Ledger]) -> None:
+        self.sources.append(source)
+        self.ledgers += [(label, ledger) for ledger in ledgers]
+
+    def read(self, location: Location) -> None:
+        if location.path == STDIN or not location.stat().is_dir:
+            self._read_file(location, describe(location))
+        elif profiles := profiles_below(folder := location.absolute()):
+            for profile in profiles:
+                label = profile.location.path[len(folder.path) :].strip("/").replace("plugins/profile/", "")
+                self._read_file(profile.location, label.removesuffix(".xplane.pb"), len(profiles) > 1)
+        else:
+            self._read_events(location)
+
+    def _read_events(self, location: Location) -> None:
+        from tfwire.memory.step_stats import read_traced_runs
+
+        self._add("run_metadata", str(location), read_traced_runs(location))
+
+    def _read_file(self, location: Location, label: str, may_be_empty: bool = False) -> None:
+        where = describe(location)
+        head, blocks = open_blocks(location)
+        source = source_of(location.name, head)
+        if source == "profile":
+            from tfwire.memory.profile import NO_EVENTS, read_profile
+
+            if not (ledgers := read_profile(whole_message(blocks, where), where)):
+                if not may_be_empty:
+                    raise TfwireError(f"{where}: {NO_EVENTS}")
+                self.notes.append(f"{where}: {NO_EVENTS}")
+            self._add(source, label, ledgers)
+        elif source == "run_metadata":
+            from tfwire.memory.step_stats import read_run_metadata
+
+            self._add(source, label, read_run_metadata(bytes(whole_message(blocks, where)), where))
+        elif source == "dump":
+            self.dumps.append(("", read_binary_dump(bytes(whole_message(blocks, where)), where)))
+        elif b"\0" in head[:12] and location.path != STDIN and _is_event_file(location):
+            self._read_events(location)
+        else:
+            self._read_text(blocks, where, label)
+
+    def _read_text(self, blocks: Iterator[bytes], where: str, label: str) -> None:
+        log = Log(blocks, where)
+        ledgers, prefixes = replay(log)
+        lines = log.records[Kind.DUMP]
+        processes, texts = map(prefixes.__getitem__, lines.process.tolist()), map(log.texts.__getitem__, lines.text)
+        dumps, harmless = read_text_dumps(zip(processes, texts, lines.line.tolist(), lines.time.tolist(), strict=True))
+        if not (ledgers or dumps or harmless):
+            raise TfwireError(f"{where}: no memory records: {_why_empty(log)}")
+        if ledgers:
+            self._add("log", label, ledgers)
+        self.dumps += [(label, dump) for dump in dumps]
+        self.harmless += [HarmlessWarning(*key, times) for key, times in harmless.items()]
+        if cut := log.counts[Kind.CUT] + log.counts[Kind.CUT_FREE]:
+            self.notes.append(
+                f"{where}: left out {cut:,} {'record that is' if cut == 1 else 'records that are'} cut short."
+            )
+        if log.newest_first:
+            self.notes.append(f"{where}: lists the newest line first, so positions count from its end.")
+
+    def trace(self, where: str) -> MemoryTrace:
+        # Several profiles or logs are several processes. A binary dump has no label, and joins the one log.
+        labels = {label for label, _ in self.ledgers} | {label for label, _ in self.dumps if label}
+        if len(labels) > 1:
+            for label, ledger in self.ledgers:
+                ledger.name = qualified(label, ledger.name)
+            for label, dump in self.dumps:
+                dump.allocator = qualified(label, dump.allocator)
+        ledgers = {ledger.name: ledger for _, ledger in self.ledgers}
+        check_allocator_count(len(ledgers.keys() | {dump.allocator for _, dump in self.dumps}), where)
+        for ledger in ledgers.values():
+            ledger.check(where)
+        events = explain([dump for _, dump in self.dumps], ledgers, where)
+        if not (ledgers or events or self.harmless):
+            raise TfwireError(self.notes[0])
+        source = self.sources[0] if self.sources else "dump"
+        return MemoryTrace(where, source, ledgers.values(), events, self.harmless, self.notes)
+
+
+def _is_event_file(location: Location) -> bool:
+    from tfwire.events.runs import is_event_file
+
+    return is_event_file(location)
+
+
+def read_memory(path: Paths, *, storage_options: StorageOptions = None) -> MemoryTrace:
+    """Find each allocator's peak, its holders and its leaks, and why any allocation failed.
+
+    `path` is a memory log or an out-of-memory dump (as text among other output, gzipped, or "-" for stdin), a
+    profile or its folder, or RunMetadata in a file or an event log. A list joins a log and its binary dumps.
+
+        trace = read_memory("train.log")
+        print(trace.answer)
+    """
+    paths = [path] if isinstance(path, str | os.PathLike | Location) else list(path)
+    if not paths:
+        raise UsageError("the list of memory records is empty")
+    locations = [locate(item, storage_options) for item in paths]
+    findings = _Findings()
+    for location in locations:
+        findings.read(location)
+    return findings.trace(describe(locations[0]) + (f" and {len(paths) - 1} more" if paths[1:] else ""))

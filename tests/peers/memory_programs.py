@@ -1,0 +1,63 @@
+"""Small TensorFlow programs to record. Usage: memory_programs.py NAME; prints the allocator's own peak."""
+
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+STEPS = 8
+random = np.random.default_rng(0)
+images = random.random((64, 28, 28, 1), np.float32)
+labels = random.integers(10, size=64, dtype=np.int32)
+
+
+def conv_net():
+    shapes = (3, 3, 1, 16), (3, 3, 16, 32), (6272, 10)
+    weights = [tf.Variable(random.normal(0, 0.1, shape).astype(np.float32)) for shape in shapes]
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            with tf.name_scope("encoder"):
+                x = tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(x, weights[0], 1, "SAME", name="conv1")), 2, 2, "VALID")
+                features = tf.nn.relu(tf.nn.conv2d(x, weights[1], 1, "SAME", name="conv2"), name="relu2")
+            logits = tf.matmul(tf.reshape(features, (-1, 6272)), weights[2], name="dense")
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits))
+        for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
+            weight.assign_sub(0.01 * gradient)
+        return features
+
+    return step
+
+
+def train(step, keep=0):
+    x, y, kept = tf.constant(images), tf.constant(labels), []
+    for _ in range(STEPS):
+        kept += [step(x, y)][:keep]
+
+
+def keras():
+    layers = tf.keras.layers
+    model = tf.keras.Sequential([layers.Conv2D(16, 3, activation="relu"), layers.Flatten(), layers.Dense(10)])
+    model.compile("adam", tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=False)
+    model.fit(images, labels, batch_size=16, epochs=3, validation_data=(images, labels), verbose=0)
+
+
+def profile():
+    with tf.profiler.experimental.Profile(sys.argv[2]):
+        train(conv_net(), keep=1)
+
+
+PROGRAMS = {
+    "eager": lambda: train(conv_net()),
+    "function": lambda: train(tf.function(conv_net())),
+    "xla": lambda: train(tf.function(conv_net(), jit_compile=True)),
+    "keras": keras,
+    "leak": lambda: train(tf.function(conv_net()), keep=1),
+    "eager-leak": lambda: train(conv_net(), keep=1),
+    "xla-leak": lambda: train(tf.function(conv_net(), jit_compile=True), keep=1),
+    "profile": profile,
+}
+
+if __name__ == "__main__":
+    PROGRAMS[sys.argv[1]]()
+    print(tf.config.experimental.get_memory_info("CPU:0")["peak"])
