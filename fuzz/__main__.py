@@ -1,6 +1,7 @@
 """Usage: python -m fuzz TARGET [SECONDS]. Needs atheris; a finding is saved under build/fuzz/."""
 
 import importlib
+import subprocess
 import sys
 import warnings
 from contextlib import suppress
@@ -8,7 +9,14 @@ from pathlib import Path
 
 import atheris
 
-name, seconds = sys.argv[1], sys.argv[2] if sys.argv[2:] else "600"
+name, seconds = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 600
+# Memory grows steadily under atheris where it traces NumPy code, so each minute gets a new process.
+if seconds > 60:
+    for left in range(seconds, 0, -60):
+        if status := subprocess.call([sys.executable, "-m", "fuzz", name, str(min(left, 60))]):
+            sys.exit(status)
+    sys.exit()
+
 with atheris.instrument_imports(include=["tfwire"]):
     from tfwire.errors import TfwireError, TfwireWarning
 
@@ -26,6 +34,12 @@ with atheris.instrument_imports(include=["tfwire"]):
         (corpus / f"seed-{index}").write_bytes(seed)
         check(seed)
 
-options = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={corpus}-", "-print_final_stats=1"]
+options = [
+    f"-max_total_time={seconds}",
+    "-timeout=60",
+    "-rss_limit_mb=4096",
+    f"-artifact_prefix={corpus}-",
+    "-print_final_stats=1",
+]
 atheris.Setup([sys.argv[0], str(corpus), *options], check)
 atheris.Fuzz()

@@ -194,15 +194,15 @@ def smooth(table: pa.Table, weight: float) -> pa.Table:
     finite = np.flatnonzero(np.isfinite(values))
     order, sizes = group_rows(_Points(table).series[finite])
     rows, before = finite[order], places_within(sizes)
-    # Averaging the distance from the first value keeps a constant series exactly constant.
-    first = values[rows[arrow.offsets_of(sizes)[:-1]]].repeat(sizes)
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        sums, reach, factor = (values[rows] - first) * (1 - weight), 1, weight
-        # Each round doubles how far back the sums reach.
-        while reach < sizes.max(initial=0) and factor:
-            sums[reach:] += np.where(before[reach:] >= reach, sums[:-reach] * factor, 0)
-            reach, factor = reach * 2, factor * factor
-        values[rows] = first + sums / (1 - weight ** np.arange(1.0, sizes.max(initial=0) + 1)).take(before)
+    ordered, starts = values[rows], arrow.offsets_of(sizes)[:-1]
+    sums, reach, factor = ordered * (1 - weight), 1, weight
+    # Each round doubles how far back the sums reach.
+    while reach < sizes.max(initial=0) and factor:
+        sums[reach:] += np.where(before[reach:] >= reach, sums[:-reach] * factor, 0)
+        reach, factor = reach * 2, factor * factor
+    sums /= (1 - weight ** np.arange(1.0, sizes.max(initial=0) + 1)).take(before)
+    # Rounding would otherwise make a constant series wobble.
+    values[rows] = sums.clip(*(extreme.reduceat(ordered, starts).repeat(sizes) for extreme in (np.minimum, np.maximum)))
     return table.set_column(table.column_names.index("value"), "value", arrow.from_numpy(values))
 
 

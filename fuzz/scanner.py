@@ -1,0 +1,41 @@
+"""One event through the column scanner, compared with the protobuf runtime where that accepts it."""
+
+import random
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from tests import logs
+from tests.events.arbitrary import Encoder
+from tfwire.events.values import decode_values
+from tfwire.protos import Event
+from tfwire.wire.framing import Piece, frame_pieces
+from tfwire.wire.records import frame
+
+
+def seeds():
+    for seed in range(40):
+        yield Encoder(random.Random(seed), 0.1).event()
+    arrays = {"histograms": np.ones((2, 3)), "images": [b"1", b"1", b"x"], "audio": [[b"RIFF", b""]], "text": [["a"]]}
+    for plugin, array in {**arrays, "pr_curves": np.ones((6, 2), "f4")}.items():
+        yield logs.tensor("t", 1, array, plugin).SerializeToString()
+    yield logs.hparams(a=1, b="x").SerializeToString()
+
+
+def check(data):
+    record = np.frombuffer(frame(data), np.uint8)
+
+    def read_into(_, buffer, offset):
+        buffer[:] = record[offset : offset + len(buffer)]
+
+    values = decode_values(False, *frame_pieces([Piece(0, len(record), len(record))], read_into)[:2])
+    try:
+        event = Event.FromString(data)
+    except DecodeError:
+        return
+    assert not values.malformed
+    tags = [(value.tag or value.node_name).encode() for value in event.summary.value]
+    assert [values.tag_names[code].as_py() for code in values.tag] == tags
+    assert values.step.tolist() == [event.step] * len(tags)
+    for value, number in zip(event.summary.value, values.scalar, strict=True):
+        assert not value.HasField("simple_value") or logs.bits(value.simple_value) == logs.bits(number)

@@ -1,0 +1,20 @@
+import pytest
+
+from tfwire.events import chunks
+from tfwire.files.local import LocalLocation
+from tfwire.wire import framing, headers
+
+
+@pytest.fixture
+def chunking(monkeypatch):
+    """Sets the chunk size and the number of threads, and scales the other thresholds down to match."""
+
+    def choose(size, workers=1):
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
+        monkeypatch.setattr(LocalLocation, "concurrency", workers)
+        monkeypatch.setattr(framing, "_READ_AHEAD", 16 + size % 50)
+        monkeypatch.setattr(framing, "_SPARE", size % 300)
+        for module in (chunks, headers):
+            monkeypatch.setattr(module, "HOP_FROM_BYTES", 16 if size % 2 else 512)
+
+    return choose

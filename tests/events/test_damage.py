@@ -1,0 +1,134 @@
+import gzip
+import random
+import warnings
+
+import pytest
+
+import tfwire
+from tests import logs
+from tests.logs import points, records
+from tfwire.files.local import LocalReader
+from tfwire.wire.records import header
+
+
+def salvage(path):
+    """The steps read, and the byte ranges reported."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        steps = tfwire.read_scalars(path)["step"].to_pylist()
+    assert len(caught) <= 1
+    return steps, [damage[1:] for warning in caught for damage in warning.message.damage]
+
+
+def store(folder, data):
+    (folder / logs.NAME).write_bytes(data)
+    return folder
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_damage_adds_no_row_and_loses_no_intact_record(seed, tmp_path, chunking):
+    rng = random.Random(seed)
+    stored = [records([logs.scalar("x" * rng.choice([1, 1, 9, 300]), step)]) for step in range(40)]
+    data = bytearray(b"".join(stored))
+    kind = rng.choice(["flip", "zero", "insert", "mixed", "delete"])
+    for _ in range(1 if kind == "delete" else rng.randint(1, 6)):
+        at, size = rng.randrange(len(data) - (1200 if kind == "delete" else 0)), rng.choice([1, 5, 40, 700])
+        harm = rng.choice(["flip", "zero", "insert"]) if kind == "mixed" else kind
+        if harm == "flip":
+            data[at] ^= 1 << rng.randrange(8)
+        elif harm == "zero":
+            data[at : at + size] = bytes(len(data[at : at + size]))
+        else:
+            part = slice(at, at + size * (harm == "delete"))
+            data[part] = rng.randbytes(size * (harm == "insert"))
+    data = data[: len(data) - rng.choice([0, 0, 3, 20])]
+    starts = {step: bytes(data).find(record) for step, record in enumerate(stored) if record in data}
+    sound = {at for step, start in starts.items() for at in range(start, start + len(stored[step]))}
+
+    store(tmp_path, data)
+    for size, workers in [(1 << 20, 1), (rng.randint(150, 900), rng.randint(1, 3))]:
+        chunking(size, workers)
+        steps, ranges = salvage(tmp_path)
+        assert steps == list(starts)
+        assert {at for start, stop, _ in ranges for at in range(start, stop)} == set(range(len(data))) - sound
+
+
+QUOTED = records(logs.curve("quoted", range(900, 910)))
+QUOTING = [logs.scalar("x", 1), logs.image("copy", 2, QUOTED), logs.scalar("x", 3), logs.image("cut", 4, QUOTED[:-30])]
+
+
+@pytest.mark.parametrize("size", [1 << 20, 201, 64])
+def test_quoted_records_never_become_rows_wherever_the_file_ends(size, tmp_path, chunking):
+    chunking(size)
+    data = records([*QUOTING, logs.scalar("x", 5)])
+    ends = {step: len(records(QUOTING[:step])) for step in (1, 3)} | {5: len(data)}
+    for length in range(len(data), 0, -1 if size > 1000 else -37):
+        steps, _ = salvage(store(tmp_path, data[:length]))
+        assert steps == [step for step, end in ends.items() if end <= length]
+
+
+@pytest.mark.parametrize("size", [1 << 20, 201, 64])
+@pytest.mark.parametrize("quoting", [1, 3])
+def test_quoted_records_stay_out_when_their_payload_is_damaged(quoting, size, tmp_path, chunking):
+    chunking(size)
+    data = bytearray(records([*QUOTING, *logs.curve("x", [5, 6, 7])]))
+    start, stop = len(records(QUOTING[:quoting])), len(records(QUOTING[: quoting + 1]))
+    data[start + 14] ^= 1
+    assert salvage(store(tmp_path, data)) == ([1, 3, 5, 6, 7], [(start, stop, "damaged")])
+
+
+def test_a_writer_that_went_on_after_a_half_written_record(tmp_path):
+    cut = records([logs.image("big", 1, b"x" * 200)])[:60]
+    assert salvage(store(tmp_path, cut + records(logs.curve("x", range(20))))) == ([*range(20)], [(0, 60, "damaged")])
+
+
+def test_a_cut_off_file_does_not_swallow_the_next(tmp_path, chunking):
+    chunking(4001)
+    whole = records(logs.curve("x", [1, 2, 3]))
+    for run in range(100):
+        # This header's record would end just where the next file's second record starts.
+        logs.write(tmp_path / f"{run:02}", []).write_bytes(whole + header(len(whole) // 3 - 4))
+    assert salvage(tmp_path)[0] == [1, 2, 3] * 100
+
+
+def test_the_warning_names_file_and_range_and_points_at_the_caller(tmp_path):
+    file = logs.write(tmp_path, logs.curve("x", [1, 2]))
+    file.write_bytes(file.read_bytes()[:-3])
+    with pytest.warns(tfwire.DamageWarning, match=f"{file}: bytes 79 to 115 are cut off") as caught:
+        tfwire.read_scalars(tmp_path)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "read",
+    [tfwire.read_scalars, tfwire.read_images, tfwire.read_hparams, lambda *a, **k: list(tfwire.read_events(*a, **k))],
+)
+def test_strict_raises(read, tmp_path):
+    with pytest.raises(tfwire.DamagedFileError, match=f"{logs.NAME}: bytes 0 to 30"):
+        read(store(tmp_path, bytes(30) + records(logs.curve("x", [1]))), strict=True)
+
+
+def test_an_intact_record_that_is_no_event_is_reported(tmp_path):
+    logs.write(tmp_path, [logs.scalar("x", 1), logs.scalar("x", 2).SerializeToString() + b"\x0f", logs.scalar("x", 3)])
+    assert salvage(tmp_path) == ([1, 3], [(79, 119, "not a valid Event")])
+    with pytest.warns(tfwire.DamageWarning, match="79 to 119"):
+        assert [event.step for event in tfwire.read_events(tmp_path)] == [0, 1, 3]
+    assert [damage[1:] for damage in tfwire.verify_logs(tmp_path)] == [(79, 119, "not a valid Event")]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(gzip.compress(QUOTED), "gzip"), (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS")]
+)
+def test_another_format_under_a_logs_name_is_named(data, cause, tmp_path):
+    with pytest.warns(tfwire.DamageWarning, match=cause):
+        assert points(tfwire.read_scalars(store(tmp_path, data))) == []
+
+
+@pytest.mark.parametrize(
+    "unit", [b"\0", header(40), header(40)[:-1] + b"x", header(20) + header(200_000) + bytes(12), header(2**31 - 1)]
+)
+def test_files_of_near_misses_cost_a_bounded_number_of_reads(unit, tmp_path, monkeypatch):
+    data, sizes, read_into = unit * (400_000 // len(unit)), [], LocalReader.read_into
+    monkeypatch.setattr(LocalReader, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at))
+    assert salvage(store(tmp_path, data))[0] == []
+    assert sum(sizes) < 10 * len(data)

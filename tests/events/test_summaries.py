@@ -1,0 +1,117 @@
+import io
+import json
+import wave
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tfwire
+from tests import logs
+from tests.logs import points
+from tfwire.protos import Event, GraphDef, HistogramProto, MetaGraphDef, Summary, TensorProto
+
+
+@pytest.mark.filterwarnings("ignore::tfwire.DamageWarning")
+@pytest.mark.parametrize("kind", ["histograms", "images", "audio", "text", "pr_curves"])
+def test_the_counts_of_the_samples(samples, kind):
+    expected = json.loads((samples / "events" / "expected.json").read_text())
+    expected = {run: kinds[kind] for run, kinds in expected.items() if kind in kinds}
+    assert Counter(getattr(tfwire, f"read_{kind}")(samples / "events")["run"].to_pylist()) == expected
+    shown = Counter()
+    for run, its_kind, count in points(tfwire.summarize_logs(samples / "events").series, "run", "kind", "count"):
+        shown[run] += count * (its_kind == kind)
+    assert +shown == expected
+
+
+def test_both_histogram_encodings_share_a_schema(tmp_path):
+    old = HistogramProto(min=0.5, max=2.5, num=7, sum=9, sum_squares=20)
+    old.bucket_limit[:], old.bucket[:] = [0, 1, 2, 1.7e308], [0, 3, 0, 4]
+    touching, apart = [[0.5, 1, 3], [1, 2, 0], [2, 2.5, 4]], [[0.5, 1, 3], [2, 2.5, 4]]
+    events = [logs.tensor("new", 1, np.array(rows), "histograms") for rows in (touching, apart)]
+    logs.write(tmp_path, [logs.event(1, Summary.Value(tag="old", histo=old)), *events])
+    table = tfwire.read_histograms(tmp_path)
+    assert points(table, "edges", "counts", "count") == [([0.5, 1, 2, 2.5], [3, 0, 4], 7)] * 3
+    assert points(table, "min", "max", "sum", "sum_squares")[:2] == [(0.5, 2.5, 9, 20), (None,) * 4]
+
+
+def test_a_row_for_each_image(tmp_path):
+    logs.write(tmp_path, [logs.image("old", 1), logs.tensor("new", 2, [b"3", b"2", b"GIF89a", b"?\0"], "images")])
+    assert points(tfwire.read_images(tmp_path), "tag", "index", "width", "height", "content_type", "data") == [
+        ("old", 0, 3, 2, "image/png", b"\x89PNG fake"),
+        ("new", 0, 3, 2, "image/gif", b"GIF89a"),
+        ("new", 1, 3, 2, "application/octet-stream", b"?\0"),
+    ]
+
+
+def test_a_clip_in_a_tensor_is_described_from_its_header(tmp_path):
+    with wave.open(file := io.BytesIO(), "wb") as clip:
+        clip.setparams((2, 2, 8000, 0, "NONE", ""))
+        clip.writeframes(bytes(40))
+    logs.write(tmp_path, [logs.tensor("a", 1, [[file.getvalue(), b"hi"], [b"junk", b""]], "audio")])
+    found = points(tfwire.read_audio(tmp_path), "sample_rate", "channels", "frames", "label", "data")
+    assert found == [(8000, 2, 10, "hi", file.getvalue()), (None, None, None, "", b"junk")]
+
+
+def test_text_of_each_rank(tmp_path):
+    logs.write(tmp_path, [logs.tensor("t", 1, text, "text") for text in ("é", ["one"], [["a", "b"], ["c", "d"]])])
+    assert points(tfwire.read_text(tmp_path), "text", "shape", "cells") == [
+        ("é", [], None),
+        ("one", [1], None),
+        ("a | b\nc | d", [2, 2], ["a", "b", "c", "d"]),
+    ]
+
+
+def test_pr_curves(tmp_path):
+    logs.write(tmp_path, [logs.tensor("pr", 1, np.arange(18, dtype="f4").reshape(6, 3), "pr_curves")])
+    found = points(tfwire.read_pr_curves(tmp_path), "thresholds", "true_positives", "false_negatives", "recall")
+    assert found == [([0, 0.5, 1], [0, 1, 2], [9, 10, 11], [15, 16, 17])]
+
+
+def test_nothing_is_out_of_reach(tmp_path):
+    huge = TensorProto(dtype="DT_FLOAT", tensor_shape=tfwire.to_shape_proto([2**24, 3]), float_val=[1])
+    events = [
+        logs.tensor("own", 1, np.eye(2), "my_plugin"),
+        logs.tensor("own", 2, [1j], None),
+        logs.tensor("not one number", 3, [1, 2], "scalars"),
+        logs.event(4, Summary.Value(tag="huge", tensor=huge, metadata=logs.described("histograms"))),
+        logs.event(5, Summary.Value(tag="empty")),
+    ]
+    logs.write(tmp_path, [*events, logs.scalar("x", 6)])
+    table = tfwire.read_tensors(tmp_path)
+    assert points(table, "plugin", "dtype", "shape", "values") == [
+        ("my_plugin", "float64", [2, 2], [1, 0, 0, 1]),
+        ("my_plugin", "complex128", [1], None),
+        ("scalars", "int64", [2], [1, 2]),
+        ("histograms", "float32", [2**24, 3], None),
+        ("", None, None, None),
+    ]
+    assert tfwire.to_numpy(TensorProto.FromString(table["tensor"][1].as_py())).tolist() == [1j]
+
+
+def test_a_value_that_contradicts_itself_is_reported_and_the_rest_read(tmp_path):
+    bad, good = (logs.tensor("h", step, np.ones((2, 3)), "histograms") for step in (1, 2))
+    bad.summary.value[0].tensor.tensor_content = b"short"
+    logs.write(tmp_path, [bad, good])
+    with pytest.warns(tfwire.DamageWarning, match="not a valid value of 'h': tensor_content has 5 bytes"):
+        assert tfwire.read_histograms(tmp_path)["step"].to_pylist() == [2]
+
+
+def test_each_runs_last_graph(tmp_path):
+    graphs = [GraphDef(node=[{"name": name}]) for name in "abc"]
+    meta = Event(meta_graph_def=MetaGraphDef(graph_def=graphs[2]).SerializeToString())
+    logs.write(tmp_path / "both", [*(Event(graph_def=graph.SerializeToString()) for graph in graphs[:2]), meta])
+    logs.write(tmp_path / "meta", [meta])
+    logs.write(tmp_path / "none", [])
+    assert tfwire.read_graphs(tmp_path) == {"both": graphs[1], "meta": graphs[2]}
+
+
+def test_the_overview_measures_each_series(tmp_path, chunking):
+    chunking(500)
+    numbers = [*range(31), np.nan]
+    file = logs.write(tmp_path, [*(logs.scalar("x", n, v) for n, v in enumerate(numbers)), logs.image("pic", 7)])
+    picture, curve = tfwire.summarize_logs(tmp_path).series.to_pylist()
+    assert [curve[name] for name in ("count", "first_step", "last_step", "min", "max")] == [32, 0, 31, 0, 30]
+    np.testing.assert_equal([curve["last"], *curve["trend"]], [np.nan, *np.arange(0.5, 30, 2), np.nan])
+    assert (picture["kind"], picture["count"], picture["last"]) == ("images", 1, None)
+    assert picture["bytes"] + curve["bytes"] == file.stat().st_size - len(logs.records([logs.VERSION]))
