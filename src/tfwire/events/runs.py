@@ -118,8 +118,8 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
             found, absolute = [top._replace(location=absolute)], absolute.parent
         else:
             raise NoLogsError(root, "not an event file" + (f", but {kind}" if (kind := other_format(root)) else ""))
-        folders.append(absolute.path.split("/"))
-        entries.update((entry.location.path, entry) for entry in found)
+        folders.append(absolute.public_path.split("/"))
+        entries.update((entry.location.public_path, entry) for entry in found)
     common = "/".join(posixpath.commonprefix(folders))
     files = []
     for path, entry in entries.items():

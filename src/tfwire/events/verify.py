@@ -35,5 +35,5 @@ def verify_logs(
 ) -> list[Damage]:
     """Every range that is not an intact event, as (file, start, stop, cause). An executor gets whole runs to check."""
     listing = list_logs(path, None, storage_options)
-    parts = executor.map(_verify, listing.split()) if executor else [_verify(listing)]
+    parts = executor.map(_verify, list(listing.split())) if executor else [_verify(listing)]
     return sorted(damage for part in parts for damage in part)

@@ -114,8 +114,13 @@ class Location(ABC):
         """Delete this file, or this folder with all in it."""
 
     @property
+    def public_path(self) -> str:
+        """The path without credentials, for making names from."""
+        return self.path
+
+    @property
     def name(self) -> str:
-        return os.path.basename(self.path)
+        return self.public_path.rpartition("/")[2]
 
     @property
     def parent(self) -> Location:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
 from tfwire.errors import AccessError, TfwireError
 from tfwire.files.location import Buffer, Entry, Location, Reader
+from tfwire.files.workers import ordered_map
 
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?'\"]*)\?[^\s'\"]*")
@@ -27,6 +28,8 @@ class RemoteReader(Reader):
             return b""
         with self.location.guard():
             data: bytes = self.location.fs.cat_file(self.location.path, start=offset, end=offset + size)
+        if len(data) > size:  # A web server that ignores ranges sends the whole file.
+            data = data[offset : offset + size]
         if len(data) != size:
             raise self._short_read(offset, size)
         return data
@@ -53,8 +56,8 @@ class RemoteLocation(Location):
         return redact(self.prefix + self.path + self.suffix)
 
     @property
-    def name(self) -> str:
-        return redact(self.path).rpartition("/")[2]
+    def public_path(self) -> str:
+        return redact(self.path)
 
     def at(self, path: str) -> RemoteLocation:
         return RemoteLocation(self.fs, path, self.prefix, self.suffix)
@@ -77,7 +80,18 @@ class RemoteLocation(Location):
 
     def _entry(self, info: Mapping[str, Any]) -> Entry:
         version = info.get("ETag") or info.get("mtime") or info.get("created")
-        return Entry(self.at(info["name"].rstrip("/")), info.get("size") or 0, info["type"] == "directory", version)
+        # On a web server, a folder is a page of links.
+        is_dir = info["type"] == "directory" or info.get("mimetype") == "text/html"
+        if info.get("size") is None and not is_dir:
+            raise AccessError(f"{self.at(info['name'])}: the server does not tell its size; download it first")
+        return Entry(self.at(info["name"].rstrip("/")), info.get("size") or 0, is_dir, version)
+
+    def _entries(self, listed: Iterable[Mapping[str, Any]]) -> list[Entry]:
+        """A listing without sizes costs a request for each file."""
+        infos = list(listed)
+        unsized = [info["name"] for info in infos if info.get("size") is None and info["type"] == "file"]
+        asked = dict(zip(unsized, ordered_map(self.fs.info, unsized, self.concurrency), strict=True))
+        return [self._entry(asked.get(info["name"], info)) for info in infos]
 
     def stat(self) -> Entry:
         with self.guard():
@@ -87,14 +101,14 @@ class RemoteLocation(Location):
     def listdir(self) -> list[Entry]:
         with self.guard():
             self.fs.invalidate_cache()
-            entries = map(self._entry, self.fs.ls(self.path, detail=True))
+            entries = self._entries(self.fs.ls(self.path, detail=True))
             return sorted(entries, key=lambda entry: entry.location.path)
 
     def walk(self, containing: str = "") -> list[Entry]:
         with self.guard():
             self.fs.invalidate_cache()
-            entries = map(self._entry, self.fs.find(self.path, detail=True).values())
-            return [entry for entry in entries if containing in entry.location.name]
+            found = self.fs.find(self.path, detail=True).values()
+            return self._entries(info for info in found if containing in info["name"].rpartition("/")[2])
 
     def open(self) -> RemoteReader:
         return RemoteReader(self)
