@@ -92,13 +92,17 @@ def _exclusive(folder: Location) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _to_text(message: EmbeddingInfo | ProjectorConfig) -> bytes:
+    return text_format.MessageToString(message, as_utf8=True).encode()
+
+
 def _register(folder: Location, info: EmbeddingInfo) -> None:
     """Add to the embeddings that the folder lists, which may come from before a restart or from other writers."""
     location = folder / CONFIG_NAME
     with _exclusive(folder):
         listed = location.read() if location.find() else b""
         # Parsing is slow and texts can be joined, so parse only to replace an entry.
-        if text_format.MessageToBytes(EmbeddingInfo(tensor_name=info.tensor_name)) in listed:
+        if _to_text(EmbeddingInfo(tensor_name=info.tensor_name)) in listed:
             try:
                 config = text_format.Parse(listed, ProjectorConfig())
             except (text_format.ParseError, UnicodeError) as error:
@@ -106,10 +110,10 @@ def _register(folder: Location, info: EmbeddingInfo) -> None:
             others = [other for other in config.embeddings if other.tensor_name != info.tensor_name]
             del config.embeddings[:]
             config.embeddings.extend(others)
-            listed = text_format.MessageToBytes(config)
+            listed = _to_text(config)
         with output_file(location, overwrite=True) as file:
             file.write(listed.rstrip() + b"\n" if listed else b"")
-            file.write(text_format.MessageToBytes(ProjectorConfig(embeddings=[info])))
+            file.write(_to_text(ProjectorConfig(embeddings=[info])))
 
 
 def write_embedding(

@@ -40,10 +40,7 @@ def _scalar_event(tag: str, as_tensor: bool, double: bool) -> tuple[Event, Any]:
 
 
 class FileWriter:
-    """Writes events into one folder. This is what `SummaryWriter.file_writer` holds.
-
-    Unlike `SummaryWriter`, it makes its file with the first event or with `reopen`.
-    """
+    """Writes events into one folder. This is what `SummaryWriter.file_writer` holds."""
 
     def __init__(
         self,
@@ -132,9 +129,8 @@ class FileWriter:
         self.add_graph((graph, None), walltime)
 
     def reopen(self) -> None:
-        """Make sure that there is a file, so that a folder which cannot be written to shows at once."""
-        self._stream.write(b"")
-        self._stream.flush()
+        """Make the file now, and not with the first event."""
+        self._stream.start()
 
     def flush(self) -> None:
         """Publish what is waiting for a remote store. Local files have nothing waiting."""

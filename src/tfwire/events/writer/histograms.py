@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from itertools import accumulate, repeat, takewhile
 from operator import mul
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.events.writer.arrays import to_reals
+from tfwire.events.writer.threads import map_all
 from tfwire.events.writer.values import tagged, to_float, warn
+from tfwire.files.local import CORES
 from tfwire.protos import HistogramProto, Summary
 
 _POSITIVE_EDGES = np.array(list(takewhile(lambda edge: edge < 1e20, accumulate(repeat(1.1), mul, initial=1e-12))))
 # TensorFlow's buckets, each a tenth wider than the one before.
 DEFAULT_EDGES = np.concatenate([-_POSITIVE_EDGES[::-1], [0], _POSITIVE_EDGES])
 # Sorted and summed while it is in the cache.
-_BLOCK = 2**16
+_BLOCK = 2**17
+# The other cores are left to the training.
+_THREADS = min(CORES, 4)
 
 
 def _edges(values: NDArray[Any], bins: Any) -> NDArray[np.float64]:
@@ -34,30 +39,44 @@ def _edges(values: NDArray[Any], bins: Any) -> NDArray[np.float64]:
     return edges
 
 
+class _Tally(NamedTuple):
+    """The finite values of one block."""
+
+    num: int
+    min: float
+    max: float
+    sum: float
+    sum_squares: float
+    # How many lie before each edge.
+    before: NDArray[np.intp]
+
+
+def _tally_block(bounds: NDArray[np.float64], values: NDArray[Any]) -> _Tally | None:
+    # Sorting is vectorised, and twice as fast before widening; looking up each value is not.
+    block = np.sort(values).astype(np.float64, copy=False)
+    if not (math.isfinite(block[0]) and math.isfinite(block[-1])):
+        block = block[np.isfinite(block)]
+        if not len(block):
+            return None
+    # Unlike `dot`, this wakes no BLAS threads, which go on spinning afterwards.
+    total, squares = float(np.einsum("i->", block)), float(np.einsum("i,i", block, block))
+    return _Tally(len(block), float(block[0]), float(block[-1]), total, squares, block.searchsorted(bounds))
+
+
 def _tally(values: NDArray[Any], edges: NDArray[np.float64]) -> tuple[HistogramProto, NDArray[np.intp]]:
     """The statistics of the finite values, and how many of them lie before each edge."""
     # The last bucket includes its right edge.
     bounds = edges.copy()
     bounds[-1] = math.nextafter(edges[-1], math.inf)
-    before = np.zeros(len(edges), np.intp)
-    histogram = HistogramProto(min=math.inf, max=-math.inf)
-    for start in range(0, len(values), _BLOCK):
-        # Sorting is vectorised, and twice as fast before widening; looking up each value is not.
-        block = np.sort(values[start : start + _BLOCK]).astype(np.float64, copy=False)
-        if not (math.isfinite(block[0]) and math.isfinite(block[-1])):
-            block = block[np.isfinite(block)]
-            if not len(block):
-                continue
-        low, high = float(block[0]), float(block[-1])
-        first, last = bounds.searchsorted((low, high), "right")
-        before[first:last] += block.searchsorted(bounds[first:last])
-        before[last:] += len(block)
-        histogram.min, histogram.max = min(histogram.min, low), max(histogram.max, high)
-        histogram.num += len(block)
-        # Unlike `dot`, this wakes no BLAS threads to compete with the training's.
-        histogram.sum += float(np.einsum("i->", block))
-        histogram.sum_squares += float(np.einsum("i,i", block, block))
-    return histogram, before
+    blocks = [values[start : start + _BLOCK] for start in range(0, len(values), _BLOCK)]
+    tallies = filter(None, map_all(partial(_tally_block, bounds), blocks, min(len(blocks) // 2, _THREADS)))
+    if not (columns := list(zip(*tallies, strict=True))):
+        raise ValueError(f"none of the {len(values)} values is finite" if len(values) else "there are no values")
+    counts, lows, highs, totals, squares, before = columns
+    histogram = HistogramProto(
+        num=sum(counts), min=min(lows), max=max(highs), sum=sum(totals), sum_squares=sum(squares)
+    )
+    return histogram, sum(before[1:], before[0])
 
 
 def histogram_value(tag: str, values: Any, bins: Any, max_bins: int | None, default_bins: Any) -> Summary.Value:
@@ -71,8 +90,6 @@ def histogram_value(tag: str, values: Any, bins: Any, max_bins: int | None, defa
     edges = DEFAULT_EDGES if chosen is None else _edges(flat, chosen)
     histogram, before = _tally(flat, edges)
     count = int(histogram.num)
-    if not count:
-        raise ValueError(f"none of the {len(flat)} values is finite" if len(flat) else "there are no values")
     if count < len(flat):
         warn(tag, "NaN and infinite values are left out of the histogram")
     if default and before[0]:

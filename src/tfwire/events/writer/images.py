@@ -47,11 +47,11 @@ def to_pixels(tensor: Any, dataformats: str, axes: str = "NHWC") -> Pixels:
     missing = [axis for axis in axes if axis not in given]
     order = [*given, *missing]
     array = array.reshape(array.shape + (1,) * len(missing)).transpose([order.index(axis) for axis in axes])
-    *others, channels = list(array.shape)
+    channels = np.size(array, -1)
     if channels > 4:
         raise ValueError(f"an image has 1 to 4 channels, but in the format {given} this one has {channels}")
     pixels = _to_bytes(array)
-    return np.broadcast_to(pixels, (*others, 3)) if channels == 1 else pixels
+    return np.broadcast_to(pixels, (*pixels.shape[:-1], 3)) if channels == 1 else pixels
 
 
 def grid(images: Pixels, rows: int, columns: int) -> Image.Image:

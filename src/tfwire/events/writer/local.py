@@ -29,35 +29,50 @@ class LocalStream(Stream):
         # Closed after a flush, and None once the file has ended.
         self._file: _File | None = None
 
+    def start(self) -> None:
+        self.write(b"")
+
     def write(self, records: bytes) -> None:
         with self._lock:
             file = self._file
-            # A loop, because a signal handler may close the writer while it is being opened.
-            while file is None or file.closed:
-                file = self._file = self._reopen(file) or self._create()
-            self._append(file, records)
+            # A loop, because a signal handler may close the writer at any point.
+            while not (file and self._append(file, records)):
+                file = self._file = self._reopen() or self._create()
 
-    def _append(self, file: _File, records: bytes) -> None:
+    def _append(self, file: _File, records: bytes) -> bool:
+        """False, with nothing written, if the file is closed."""
         done = 0
         try:
             done = file.write(records)
             # Only the write after a short one tells why it fell short.
             while done < len(records):
                 done += file.write(memoryview(records)[done:])
+        except ValueError:
+            if file.closed:
+                return False
+            raise
         except OSError as error:
-            # A live reader may have seen the torn record, so what follows goes into another file.
-            self._file = None
-            with suppress(OSError), file:
-                if whole := os.fstat(file.fileno()).st_size - done:
-                    file.truncate(whole)
-                else:
-                    file.location.remove()
+            # Such as the TimeoutError of an alarm's handler, which is not the file's.
+            if error.errno is None:
+                raise
+            self._abandon(file, done)
             raise file.location.failure(error) from error
+        return True
 
-    def _reopen(self, file: _File | None) -> _File | None:
+    def _abandon(self, file: _File, torn: int) -> None:
+        """Cut off the torn record. A live reader may have seen it, so what follows goes into another file."""
+        self._file = None
+        with suppress(OSError), file:
+            if whole := os.fstat(file.fileno()).st_size - torn:
+                file.truncate(whole)
+            else:
+                file.location.remove()
+
+    def _reopen(self) -> _File | None:
         """None where there is no file, also because it was moved or deleted."""
         with suppress(MissingFileError):
-            return file and _File(file.location)
+            if file := self._file:
+                return _File(file.location)
         return None
 
     def _create(self) -> _File:

@@ -13,8 +13,10 @@ import warnings
 from contextlib import suppress
 
 from tfwire.errors import AccessError, MissingFileError, TfwireWarning
-from tfwire.events.writer.stream import UPLOADS_AT_ONCE, Stream, attempt_all, version_record
+from tfwire.events.writer.stream import Stream, version_record
+from tfwire.events.writer.threads import map_all
 from tfwire.files import Location
+from tfwire.files.remote import RemoteLocation
 
 # Holding these also keeps the records of a writer that was dropped without `close`.
 _unpublished: set[RemoteStream] = set()
@@ -44,13 +46,14 @@ class RemoteStream(Stream):
             self._folder, self._pid = pickle.loads(pickle.dumps(self._folder)), os.getpid()
         return self._folder
 
+    def start(self) -> None:
+        _upload(self._new_file(), version_record())
+
     def write(self, records: bytes) -> None:
         with self._lock:
             batch = self._filling
             if batch is None:
-                # Stores have no exclusive create, and containers share host names and process ids.
-                location = self._new_file("." + os.urandom(4).hex())
-                batch = self._filling = self._batches[location] = bytearray(version_record() + records)
+                batch = self._filling = self._batches[self._new_file()] = bytearray(version_record() + records)
                 _unpublished.add(self)
             else:
                 batch += records
@@ -106,7 +109,7 @@ class RemoteStream(Stream):
                 self._start_timer()
 
 
-def _upload(location: Location, batch: bytearray) -> None:
+def _upload(location: Location, batch: bytes | bytearray) -> None:
     def put() -> None:
         with location.guard(), location.stream("wb") as file:
             file.write(batch)
@@ -120,8 +123,10 @@ def _upload(location: Location, batch: bytearray) -> None:
 
 
 def _publish_all() -> None:
-    if failures := attempt_all(RemoteStream.flush, list(_unpublished), UPLOADS_AT_ONCE):
-        warnings.warn(f"could not publish the last records at exit: {'; '.join(map(str, failures))}", TfwireWarning, 1)
+    try:
+        map_all(RemoteStream.flush, list(_unpublished), RemoteLocation.concurrency)
+    except AccessError as error:
+        warnings.warn(f"the last records could not be published at exit: {error}", TfwireWarning, 1)
 
 
 @atexit.register

@@ -10,7 +10,8 @@ from typing import Self
 
 from tfwire.events.plugins import FILE_VERSION
 from tfwire.events.writer.file_writer import FileWriter
-from tfwire.events.writer.stream import HOST, UPLOADS_AT_ONCE, attempt_all
+from tfwire.events.writer.stream import HOST
+from tfwire.events.writer.threads import map_all
 from tfwire.events.writer.values import Refusing
 from tfwire.files import PathArg, StorageOptions
 from tfwire.protos import Event, SessionLog
@@ -39,11 +40,11 @@ class RunWriters:
         # By folder, as in torch; and by the name that the caller used, which is quicker to look up.
         self.all_writers = {self.file_writer.get_logdir(): self.file_writer}
         self._sub_runs: dict[str, FileWriter] = {}
+        self.file_writer.reopen()
         if purge_step is not None:
             with Refusing("purge_step"):
                 events = [Event(file_version=FILE_VERSION), Event(session_log=SessionLog(status=SessionLog.START))]
                 self.file_writer.add_events(events, purge_step)
-        self.file_writer.reopen()
 
     def _get_file_writer(self) -> FileWriter:
         """Private in torch too, but Lightning and others call it."""
@@ -72,9 +73,8 @@ class RunWriters:
         return self.log_dir
 
     def _for_each(self, action: Callable[[FileWriter], None]) -> None:
-        local = self.file_writer.folder.is_local
-        if failures := attempt_all(action, list(self.all_writers.values()), 1 if local else UPLOADS_AT_ONCE):
-            raise failures[0]
+        folder = self.file_writer.folder
+        map_all(action, list(self.all_writers.values()), 1 if folder.is_local else folder.concurrency)
 
     def flush(self) -> None:
         """Publish what is waiting for a remote store. Local files have nothing waiting."""

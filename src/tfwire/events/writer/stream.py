@@ -8,20 +8,14 @@ import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
-from tfwire.errors import AccessError
 from tfwire.events.plugins import FILE_PREFIX, FILE_VERSION
 from tfwire.files import Location
 from tfwire.protos import Event
 from tfwire.wire.records import frame
 
-T = TypeVar("T")
-UPLOADS_AT_ONCE = 16
 HOST = os.uname().nodename
 _file_numbers = itertools.count()
 _streams: weakref.WeakSet[Stream] = weakref.WeakSet()
@@ -43,6 +37,10 @@ class Stream(ABC):
         return self._folder
 
     @abstractmethod
+    def start(self) -> None:
+        """Make a file now, so that a folder which cannot be written to shows at once."""
+
+    @abstractmethod
     def write(self, records: bytes) -> None:
         """Add whole records, starting a file if there is none."""
 
@@ -59,11 +57,14 @@ class Stream(ABC):
         # Reentrant, because signal handlers log and close.
         self._lock = threading.RLock()
 
-    def _new_file(self, mark: str = "") -> Location:
+    def _new_file(self) -> Location:
         """Readers take files in the string order of their names, so numbers are padded and time never goes back."""
         self._seconds = max(self._seconds, int(time.time()))
         name = f"{FILE_PREFIX}{self._seconds:010d}.{HOST}.{os.getpid()}.{next(_file_numbers):06d}"
-        return self.folder / (name + mark + self._suffix)
+        if not self.folder.is_local:
+            # Stores have no exclusive create, and containers can share a host name and a process id.
+            name += "." + os.urandom(4).hex()
+        return self.folder / (name + self._suffix)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self._identity, type(self), *self._arguments)
@@ -79,30 +80,6 @@ def version_record() -> bytes:
     event = Event(wall_time=time.time(), file_version=FILE_VERSION)
     event.source_metadata.writer = "tfwire"
     return frame(event.SerializeToString())
-
-
-def attempt_all(action: Callable[[T], None], items: list[T], threads: int) -> list[AccessError]:
-    """Flush or close side by side. One failure does not keep the other items from being stored."""
-    remaining, failures = deque(items), []
-
-    def work() -> None:
-        with suppress(IndexError):
-            while item := remaining.popleft():
-                try:
-                    action(item)
-                except AccessError as error:
-                    failures.append(error)
-
-    helpers = []
-    # This also runs at exit, where thread pools refuse work and Python may refuse threads.
-    with suppress(RuntimeError):
-        for _ in range(min(threads, len(items)) - 1):
-            (helper := threading.Thread(target=work)).start()
-            helpers.append(helper)
-    work()
-    for helper in helpers:
-        helper.join()
-    return failures
 
 
 def _leave_files_to_parent() -> None:

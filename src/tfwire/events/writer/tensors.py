@@ -82,5 +82,5 @@ def mesh_values(
         content = MeshPluginData(
             name=tag, content_type=kind, json_config=json_config, shape=array.shape, components=components
         )
-        values.append(plugin_value(f"{tag}_{name}", plugins.MESH, to_tensor_proto(array, "float32"), content))
+        values.append(plugin_value(tag + f"_{name}", plugins.MESH, to_tensor_proto(array, "float32"), content))
     return values

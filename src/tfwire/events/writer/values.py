@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from tfwire.errors import AccessError, TfwireError, TfwireWarning, UsageError
+from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
 from tfwire.protos import Summary, SummaryMetadata, TensorProto
 
 M = TypeVar("M", bound=Message)
@@ -30,7 +30,7 @@ class Refusing:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, WRONG_VALUE) and not isinstance(error, AccessError):
+        if isinstance(error, WRONG_VALUE) and not isinstance(error, AccessError | DamagedFileError):
             raise refusal(self.tag, error) from error
 
 
