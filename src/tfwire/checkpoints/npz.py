@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 
 from tfwire.checkpoints.fetch import PIECE_SIZE, require_unchanged
 from tfwire.checkpoints.locate import Found
-from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors, checked_shape, located, parsing
+from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors, checked_shape, encode_name, located, parsing
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
 from tfwire.files import Entry
 from tfwire.protos import dtypes
@@ -24,6 +24,10 @@ from tfwire.protos.tensors import to_raw, to_strings
 
 # The best that deflate can do.
 MAX_DEFLATE_RATIO = 1032
+# The types that a .npy header can name. Those of ml_dtypes would come back as plain bytes.
+NUMPY_NAMES = {"bool", "object", "float16", "float32", "float64", "complex64", "complex128"} | {
+    f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
+}
 # What `zipfile` and NumPy's header parser raise on bad bytes.
 _FAULTS = (zipfile.BadZipFile, zlib.error, TokenError, SyntaxError, EOFError, RuntimeError, ValueError, TypeError)
 
@@ -128,6 +132,11 @@ class Npz(Source):
         if dtype.kind in "SU":
             return np.fromiter(to_strings(array), object, array.size).reshape(shape)
         return array.astype(dtype.newbyteorder("="), order="C", copy=False)
+
+
+def is_member_name(name: str) -> bool:
+    """Whether a zip keeps the name as it is, and unpacking it stays within the folder."""
+    return "\0" not in name and ".." not in name.split("/") and len(encode_name(name)) < 65_000
 
 
 def string_obstacle(array: Array) -> str | None:

@@ -42,12 +42,12 @@ def widened(values: Array) -> Array:
 def cast(array: Array, dtype: DType) -> Array:
     """Round floats to another float type, refusing any that it has no place for."""
     result = np.empty(array.shape, dtype.numpy)
-    if dtype.numpy_name in np.sctypeDict and result.dtype.isbuiltin == 1:
+    if issubclass(result.dtype.type, np.floating):
         limits = np.finfo(result.dtype)
     else:
         import ml_dtypes
 
-        limits = ml_dtypes.finfo(result.dtype)
+        limits = ml_dtypes.finfo(result.dtype)  # type: ignore[no-untyped-call]
     largest = np.float64(limits.max)
     half_step = 2.0 ** (math.frexp(largest)[1] - 2) * float(limits.eps)
 

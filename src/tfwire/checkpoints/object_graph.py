@@ -40,12 +40,13 @@ class ObjectGraph:
         if referred and not 0 <= min(referred) <= max(referred) < len(self.nodes):
             raise DamagedFileError(f"{where}: the object graph refers to a node that it does not have")
         self._names = sorted(names)
-        # The node and the variable's own name, by tensor.
-        self.owners: dict[str, tuple[int, str]] = {}
-        for index, node in enumerate(self.nodes):
-            for attribute in node.attributes:
-                owner = index, attribute.full_name
-                self.owners.update(dict.fromkeys(self._tensors(attribute.checkpoint_key), owner))
+        # The node and the variable's own name: by the attribute's key, and by tensor.
+        self._attributes = {
+            attribute.checkpoint_key: (index, attribute.full_name)
+            for index, node in enumerate(self.nodes)
+            for attribute in node.attributes
+        }
+        self.owners = {name: owner for key, owner in self._attributes.items() for name in self._tensors(key)}
 
     def _tensors(self, key: str) -> list[str]:
         """The names that an attribute's key stands for."""
@@ -77,10 +78,11 @@ class ObjectGraph:
         """The graph for a checkpoint that has only these tensors, under their new names."""
         graph = TrackableObjectGraph()
         graph.CopyFrom(self.proto)
+        new_keys = {key: self._new_key(key, new_names) for key in self._attributes}
         emptied = set()
         for index, node in enumerate(graph.nodes):
             for position in reversed(range(len(node.attributes))):
-                if (key := self._new_key(node.attributes[position].checkpoint_key, new_names)) is not None:
+                if (key := new_keys[node.attributes[position].checkpoint_key]) is not None:
                     node.attributes[position].checkpoint_key = key
                     continue
                 del node.attributes[position]

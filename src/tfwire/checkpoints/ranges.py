@@ -179,7 +179,7 @@ class RangeSource(Source):
                 raise self._failure(part, TfwireError(cause) if cause else error) from None
             if part.box is not None:
                 # Nothing is copied where it was read in place.
-                arrays[part.name][(*part.box, ...)] = array
+                arrays[part.name][part.box] = array
             elif self.mmap or (2 * array.nbytes > size and array.flags.writeable and array.flags.aligned):
                 arrays[part.name] = array
             else:

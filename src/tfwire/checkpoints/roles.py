@@ -19,11 +19,9 @@ _SETTINGS = "iter|iterations|learning_rate|lr|decay|momentum|rho|beta_1|beta_2|e
 # VARIABLE/Adam_1, with a part's number between the two if the variable is partitioned.
 _SLOT_NAME = re.compile(rf"(.+?)(/(t|part)_\d+)?/(({_OPTIMIZERS})(_\d+)?|adam_[mv]|(?P<factored>adafactor_[mv][rc]?))")
 # Keras names them the other way round: training/Adam/VARIABLE/m.
-_KERAS_NAME = re.compile(
-    rf"(?P<training>training(_\d+)?/)?({_OPTIMIZERS})(_\d+)?/({_SETTINGS}|(?P<variable>.+)/\w+|\w+)"
-)
+_KERAS_NAME = re.compile(rf"(?P<training>training(_\d+)?/)?({_OPTIMIZERS})(_\d+)?/((?P<variable>.+)/)?\w+")
 _SCALAR_NAME = re.compile(rf"(.+/)?beta[12]_power(_\d+)?|({_OPTIMIZERS})(_\d+)?/({_SETTINGS})")
-_AVERAGE = re.compile(r"(?i)(^|[/_])(average|ema|swa|shadow|\w*MovingAverage)(_\d+)?$")
+_AVERAGE = re.compile(r"(?i)(average|(^|[/_])(ema|swa|shadow))(_\d+)?$")
 _BOOKKEEPING = re.compile(rf"{GRAPH_KEY}|(.+/)?(global_step|save_counter|keras_api/metrics/.+|OBJECT_CONFIG_JSON)")
 
 
@@ -38,9 +36,9 @@ def _is_state_by_name(name: str, info: Mapping[str, TensorInfo]) -> bool:
     shape = info[name].shape
     if SLOT in name or (not shape and _SCALAR_NAME.fullmatch(name)):
         return True
-    if match := _KERAS_NAME.fullmatch(name):
-        if match["training"] or (match["variable"] and _names_variable(match["variable"], info, shape)):
-            return True
+    keras = _KERAS_NAME.fullmatch(name)
+    if keras and (keras["training"] or _names_variable(keras["variable"] or "", info, shape)):
+        return True
     match = _SLOT_NAME.fullmatch(name)
     return bool(match and _names_variable(match[1], info, None if match["factored"] else shape))
 

@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from tfwire.checkpoints import kinds
 from tfwire.checkpoints.locate import Found
 from tfwire.errors import AccessError, DamagedFileError, LimitError, TfwireError
 from tfwire.files import Entry
+from tfwire.files.progress import report_progress
 from tfwire.protos import VersionDef, dtypes
 from tfwire.protos.tensors import known_shape, to_shape_proto
 from tfwire.wire.table import Table
@@ -68,19 +70,21 @@ class Tensors(NamedTuple):
 
 
 def batches(info: Mapping[str, TensorInfo], names: Iterable[str]) -> Iterator[list[str]]:
-    """The names in order, in groups that hold one large tensor or several small ones."""
+    """The names in order, in groups that hold one large tensor or several small ones. Reports their progress."""
+    # A tensor of unknown size may be large.
+    sizes = {name: info[name].nbytes or BATCH_SIZE * bool(info[name].size) for name in names}
     batch: list[str] = []
-    total = 0
-    for name in names:
-        # A tensor of unknown size may be large.
-        size = info[name].nbytes or BATCH_SIZE * bool(info[name].size)
-        if batch and total + size > BATCH_SIZE:
+    held, done, total = 0, 0, sum(sizes.values())
+    for name, size in sizes.items():
+        if batch and held + size > BATCH_SIZE:
             yield batch
-            batch, total = [], 0
+            report_progress(done := done + held, total)
+            batch, held = [], 0
         batch.append(name)
-        total += size
+        held += size
     if batch:
         yield batch
+    report_progress(total, total)
 
 
 class Source(ABC):
@@ -141,6 +145,10 @@ def check_version(version: VersionDef, where: object) -> None:
             f"{where}: tfwire reads checkpoints as consumer version {VERSION}, which this one rules out (producer "
             f"{version.producer}, min_consumer {version.min_consumer}, bad_consumers {version.bad_consumers[:10]})"
         )
+
+
+# Many tensors have the same shape. Treat the result as read-only.
+shape_proto = lru_cache(maxsize=1024)(to_shape_proto)
 
 
 def encode_name(name: str) -> bytes:

@@ -68,7 +68,7 @@ def render_conversion(conversion: Conversion) -> str:
 
 
 def render_differences(differences: list[Difference]) -> str:
-    """One row for each difference and a count of each kind; nothing if there are none."""
+    """One row for each difference and a count of each kind."""
     rows = [
         (
             item.change,

@@ -15,7 +15,6 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from os.path import commonprefix
 from typing import BinaryIO, NamedTuple
 
 from tfwire.errors import DamagedFileError, LimitError
@@ -148,6 +147,11 @@ class Table:
             yield from zip(entries, map(block.__getitem__, entries.values()), strict=True)
 
 
+def _shared_size(first: bytes, second: bytes) -> int:
+    size = min(len(first), len(second))
+    return size - ((int.from_bytes(first[:size]) ^ int.from_bytes(second[:size])).bit_length() + 7) // 8
+
+
 class _BlockBuilder:
     """Values stay in the pieces that they came in, so that a large one is never copied."""
 
@@ -159,7 +163,7 @@ class _BlockBuilder:
 
     def add(self, key: bytes, value: tuple[bytes | memoryview, ...], size: int) -> None:
         if self._count % self._restart_interval:
-            shared = len(commonprefix([self.last_key, key]))
+            shared = _shared_size(self.last_key, key)
         else:
             shared = 0
             self._restarts.append(self.size)

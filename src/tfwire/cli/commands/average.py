@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from tfwire.cli.commands._edits import edit_options, report
+
+
+@click.command("average")
+@click.argument("sources", metavar="IN...", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="OUT", required=True, help="A .safetensors or .npz file, or a prefix.")
+@edit_options
+def command(sources: tuple[str, ...], output: str, force: bool, as_json: bool, **options: Any) -> None:
+    """Write the mean of several checkpoints.
+
+    Floats are summed in float64 and keep their dtype. Counters and strings come from the last input.
+    """
+    from tfwire.checkpoints.average import average_checkpoints
+
+    report(average_checkpoints(sources, output, overwrite=force, **options), as_json)

@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from tfwire.cli.commands._edits import edit_options, report
+
+
+@click.command("convert")
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@edit_options
+def command(source: str, target: str, force: bool, as_json: bool, **options: Any) -> None:
+    """Convert or edit a checkpoint.
+
+    OUT is a .safetensors or .npz file, or else the prefix of a TensorFlow checkpoint.
+    """
+    from tfwire.checkpoints.convert import convert_checkpoint
+
+    report(convert_checkpoint(source, target, overwrite=force, **options), as_json)
