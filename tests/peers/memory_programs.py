@@ -47,15 +47,20 @@ def profile():
         train(conv_net(), keep=1)
 
 
+def out_of_memory():
+    step = tf.function(lambda value: tf.nn.relu(tf.fill((3, 1 << 18), value, name="features"), name="activation"))
+    return [step(tf.constant(1.0)) for _ in range(100)]
+
+
 PROGRAMS = {
     "eager": lambda: train(conv_net()),
     "function": lambda: train(tf.function(conv_net())),
     "xla": lambda: train(tf.function(conv_net(), jit_compile=True)),
     "keras": keras,
     "leak": lambda: train(tf.function(conv_net()), keep=1),
-    "eager-leak": lambda: train(conv_net(), keep=1),
     "xla-leak": lambda: train(tf.function(conv_net(), jit_compile=True), keep=1),
     "profile": profile,
+    "out-of-memory": out_of_memory,
 }
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tfwire.memory.ledger import UNKNOWN
+from tfwire.units import format_bytes
 
 if TYPE_CHECKING:
     from tfwire.memory.allocator import Allocator
@@ -17,11 +18,6 @@ if TYPE_CHECKING:
 _LONGEST_NAME = 80
 # A smaller part of the peak is not worth a sentence.
 _NOTABLE = 0.1
-
-
-def format_bytes(size: float) -> str:
-    power = min(4, max(0, int(abs(size)).bit_length() - 1) // 10)
-    return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size:.0f} B"
 
 
 def short(name: str) -> str:

@@ -36,6 +36,7 @@ COLUMNS: dict[Kind, tuple[str, ...]] = {
     Kind.DUMP: ("process", "time", "text"),
     Kind.FREE_WITHOUT_ID: ("process", "allocator"),
     Kind.CUT_FREE: ("process",),
+    Kind.CUT: ("process",),
 }
 TEXTS = ("process", "allocator", "op", "tensor", "text")
 

@@ -134,6 +134,9 @@ class DumpReader:
             request = _size(head["rounded"] or head["size"])
             if "not a failure" in line or "freed_by_count" in line:
                 self.harmless[qualified(self.process, head["allocator"] or UNNAMED_ALLOCATOR), request.bytes] += 1
+            elif not head["allocator"] and self.dumps and not self.dumps[-1].request:
+                # In the oldest wording the head has no name, and comes last.
+                self.dumps[-1].request, self._open = request, None
             else:
                 self._open = self._start(head["allocator"], request, position, time)
                 self._open.op = head["op"]

@@ -39,7 +39,7 @@ def _rate(first: Array, last: Array, sizes: Array, cuts: Array) -> int:
     floor = np.minimum.accumulate(held[::-1])[::-1][at]
     lasting = np.all(np.diff(floor) > 0) and floor[-1] > held[: at[0] + 1].max()
     # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
-    steady = counts[at[-1]] > counts[at[0]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
+    steady = counts[at[-1]] > counts[at[1]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
     return max(1, round((floor[-1] - floor[0]) / (cuts[-1] - cuts[0]))) if lasting and steady else 0
 
 

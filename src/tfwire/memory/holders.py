@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.memory.columns import Array, factorize, order_of, pair, sums
+from tfwire.memory.columns import Array, factorize, pair, sums
 from tfwire.memory.ledger import UNKNOWN, Ledger
 
 # Of each owner's shapes, and of the ops that it passed buffers to.
@@ -62,7 +62,7 @@ def holders_of(ledger: Ledger, chosen: Array, total: int = 0) -> list[Holder]:
     # A size stands in for a shape that is not known, and its sign tells the two apart.
     looks = np.where(rows.tensor != 0, rows.tensor, -rows.requested)
     examples, kinds = factorize(pair(owners, factorize(looks)[1]))
-    examples = examples[order_of(-sums(kinds, rows.allocated, len(examples)))]
+    examples = examples[np.lexsort((examples, -sums(kinds, rows.allocated, len(examples))))]
     shapes = _listed(rows.owner[examples], looks[examples])
 
     is_chosen = np.zeros(len(ledger.rows), bool)

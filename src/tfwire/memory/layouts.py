@@ -28,8 +28,8 @@ class Kind(IntEnum):
     # Only their lines are kept: records without an id, or cut short.
     FREE_WITHOUT_ID = 9
     CUT_FREE = 10
-    # Only counted.
     CUT = 11
+    # Only counted.
     WITHOUT_ID = 12
     XLA = 13
     OPENING = 14

@@ -23,7 +23,7 @@ GRANULE = 256
 # With oneDNN, only buffers of 256 KiB and more go through this allocator's own accounts.
 PARTLY_COUNTED = "mklcpu"
 # Sums of sizes must fit 64 bits.
-MAX_TOTAL_BYTES = 1 << 62
+MAX_TOTAL_BYTES = 1 << 60
 # Each has its own analysis. A job of 1,000 processes has about 3,000.
 MAX_ALLOCATORS = 10_000
 
@@ -118,7 +118,7 @@ class Ledger:
     def check(self, where: str) -> None:
         for sizes in (self.rows.allocated, self.rows.requested):
             if sizes.min(initial=0) < 0 or sizes.sum(dtype=np.float64) > MAX_TOTAL_BYTES:
-                raise LimitError(f"{where}: the sizes of {self.name}'s buffers are negative or add up to over 4 EiB")
+                raise LimitError(f"{where}: the sizes of {self.name}'s buffers are negative or add up to over 1 EiB")
 
     def live_at(self, position: int) -> Array:
         return np.flatnonzero((self.rows.start <= position) & (position < self.rows.end))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable
 from functools import partial
 from itertools import chain, pairwise
 
@@ -16,9 +15,11 @@ from tfwire.memory.blocks import COLUMNS, TEXTS, Block, LayoutCache, parse_block
 from tfwire.memory.columns import Array, Columns, Names, order_of, pair, run_starts
 from tfwire.memory.layouts import Kind
 from tfwire.memory.ledger import UNKNOWN, check_allocator_count, op_names, tensor_name, tensor_names
-from tfwire.memory.streams import whole_lines
+from tfwire.memory.streams import Input
 from tfwire.protos import DataType
 
+# So many outputs gather before the repeated ones are dropped.
+_MOST_REPEATS = 1 << 17
 _DTYPES = {name.encode(): number for name, number in DataType.items()}
 _DTYPE = re.compile(rb"DT_\w+")
 _DIMENSION = re.compile(r"dim\s+\{\s+(?:size:\s+(-?\d{1,18})\s)?")
@@ -55,8 +56,8 @@ def _first_outputs(outputs: Columns) -> Columns:
 class Log:
     """Lines count from 1 in the order in which they happened, and times are seconds since the first."""
 
-    def __init__(self, blocks: Iterable[bytes], where: str) -> None:
-        self.where = where
+    def __init__(self, text: Input) -> None:
+        self.where = text.where
         self.line_count = 0
         self.counts = np.zeros(len(Kind), np.int64)
         self._raw = {name: Names({b"": 0}) for name in TEXTS}
@@ -64,7 +65,7 @@ class Log:
         self._outputs_kept = self._outputs_added = 0
         parse = partial(parse_block, cache=LayoutCache())
         # The empty block gives every table its columns.
-        for block in chain([parse(b"")], ordered_map(parse, whole_lines(blocks, where), LocalLocation.concurrency)):
+        for block in chain([parse(b"")], ordered_map(parse, text.lines(), LocalLocation.concurrency)):
             self._add(block)
         self.records = {kind: Columns.join(self._parts.pop(kind)) for kind in COLUMNS}
         self.records[Kind.OUTPUT] = _first_outputs(self.records[Kind.OUTPUT])
@@ -76,9 +77,12 @@ class Log:
         self._recode("tensor", tensors.codes(map(_tensor, self._raw["tensor"])))
         self.ops, self.tensors = list(ops), list(tensors)
         self._recode("allocator", self._whole_names())
-        self.broke_off = bool(self.counts[Kind.OPENING] > self.counts[Kind.CLOSING])
         self.newest_first = self._runs_backwards()
         self._normalise()
+        cut = np.concatenate([self.records[kind].line for kind in (Kind.CUT, Kind.CUT_FREE)])
+        self.cut_count = len(cut)
+        is_open = self.counts[Kind.OPENING] > self.counts[Kind.CLOSING]
+        self.broke_off = bool(text.is_cut or is_open or self.line_count in cut)
 
     def _add(self, block: Block) -> None:
         for kind, records in block.records.items():
@@ -89,7 +93,7 @@ class Log:
                 records = records.replace(last=records.line)
                 self._outputs_added += len(records)
             self._parts[kind].append(records)
-        if self._outputs_added > max(1 << 17, 2 * self._outputs_kept):
+        if self._outputs_added > max(_MOST_REPEATS, 2 * self._outputs_kept):
             self._parts[Kind.OUTPUT] = [kept := _first_outputs(Columns.join(self._parts[Kind.OUTPUT]))]
             self._outputs_kept, self._outputs_added = len(kept), 0
         self.line_count += block.line_count
@@ -122,7 +126,10 @@ class Log:
 
     def _normalise(self) -> None:
         timed = [kind for kind in COLUMNS if "time" in COLUMNS[kind]]
-        first = min(np.fmin.reduce(self.records[kind].time, initial=np.inf) for kind in timed)
+        firsts = {kind: np.fmin.reduce(self.records[kind].time, initial=np.inf) for kind in timed}
+        # Some lines of a dump have no time of TensorFlow's, and may have a wrapper's.
+        first = min(time for kind, time in firsts.items() if kind != Kind.DUMP)
+        first = firsts[Kind.DUMP] if first == np.inf else first
         for kind, records in self.records.items():
             if kind in timed:
                 records = records.replace(time=(records.time - first).round(6))

@@ -15,7 +15,7 @@ from tfwire import protos
 from tfwire.errors import DamageWarning
 from tfwire.files import PathArg, StorageOptions, locate
 from tfwire.memory.layouts import HEAD
-from tfwire.memory.streams import describe, open_blocks, whole_lines
+from tfwire.memory.streams import Input
 
 _RECORD = re.compile(HEAD.pattern + rb"(?P<body>[^\r\n]*+)")
 # These change from record to record, and the rest repeats in every step.
@@ -57,13 +57,12 @@ def read_memory_records(path: PathArg, *, storage_options: StorageOptions = None
 
     Records that are cut short are left out, with one `DamageWarning`.
     """
-    location = locate(path, storage_options)
-    where, cut = describe(location), 0
-    for block in whole_lines(open_blocks(location)[1], where):
+    text, cut = Input(locate(path, storage_options)), 0
+    for block in text.lines():
         for record in _RECORD.finditer(block):
             if (message := _message(record["message"], record["body"])) is None:
                 cut += 1
             else:
                 yield message
     if cut:
-        warnings.warn(f"{where}: left out records that are cut short: {cut:,}", DamageWarning, stacklevel=2)
+        warnings.warn(f"{text.where}: left out records that are cut short: {cut:,}", DamageWarning, stacklevel=2)

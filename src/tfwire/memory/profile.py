@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow as pa
 from tfwire.errors import DamagedFileError
 from tfwire.files.local import LocalLocation
 from tfwire.files.workers import ordered_map
-from tfwire.memory.columns import Array, Columns, Names, factorize, groups, lookup, order_of, pair, pick
+from tfwire.memory.columns import Array, Columns, Names, factorize, groups, order_of, pair, pick
 from tfwire.memory.ledger import (
     NEVER,
     NO_STEP,
@@ -29,7 +30,7 @@ from tfwire.memory.ledger import (
 )
 from tfwire.protos.profiler import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from tfwire.wire.scan import LEN, VARINT, Fields, key, key_of, scan
-from tfwire.wire.spans import PADDING, Spans
+from tfwire.wire.spans import ABSENT, PADDING, Spans
 
 NO_EVENTS = (
     "the profile has no memory events. Only BFC allocators write them, and on CPU TensorFlow uses another. "
@@ -43,6 +44,13 @@ _ALLOCATION, _FREE = "MemoryAllocation", "MemoryDeallocation"
 # So many events at a time stay in the cache.
 _BATCH = 1 << 13
 _SHAPE = re.compile(r"\[((?:\d{1,18},)*\d{1,18})?\]")
+
+
+class _Batch(NamedTuple):
+    # A string is a stat's id or, below zero, counts into the texts.
+    events: Columns
+    marks: Columns
+    texts: list[str]
 
 
 def _check(fields: Fields, where: str) -> None:
@@ -68,69 +76,81 @@ class _Metadata:
         return np.array([ids.get(name, -1) for name in names])
 
 
-def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: str) -> tuple[Columns, list[str]]:
-    """The memory events and step marks. A string is a stat's id or, below zero, an index into the list."""
+def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: str) -> _Batch:
     spans, origins = batch
     events = scan(spans)
     rows, stats = events.children(key_of(XEvent, "stats"))
-    ids = stats.last(key_of(XStat, "metadata_id")).varint()
     # Ids are small, so a table finds the wanted ones.
-    slots = np.full(int(np.clip(wanted.max(), 0, 1 << 24)) + 2, len(_STATS))
+    slots = np.full(int(np.clip(wanted.max(), 0, 1 << 20)) + 2, len(_STATS), np.int8)
     usable = (wanted > 0) & (wanted < len(slots) - 1)
     slots[wanted[usable]] = np.flatnonzero(usable)
-    slots = slots.take(ids, mode="clip")
-
-    table = np.zeros((len(_STATS) + 1, len(spans)), np.int64)
-    table[_STATS.index("step_num")] = NO_STEP
-    holders, values = stats.every(*(key_of(XStat, f"{kind}_value") for kind in ("int64", "uint64", "ref")))
-    table[slots[holders], rows[holders]] = values.varint()
-    spelled = table[len(_NUMBERS) : len(_NUMBERS) + len(_STRINGS)]
-    np.maximum(spelled, 0, out=spelled)
-    holders, values = stats.every(key_of(XStat, "str_value"))
-    is_wanted = (slots[holders] >= len(_NUMBERS)) & (slots[holders] < len(_NUMBERS) + len(_STRINGS))
-    codes, texts = values[is_wanted].intern()
-    table[slots[holders[is_wanted]], rows[holders[is_wanted]]] = -1 - codes
-    _check(events, where)
+    slots = slots.take(stats.last(key_of(XStat, "metadata_id")).varint(), mode="clip")
+    where_is = np.full((len(_STATS) + 1, len(spans)), -1)
+    where_is[slots, rows] = np.arange(len(rows))
 
     name = events.last(key_of(XEvent, "metadata_id")).varint()
-    columns = Columns(
-        name=name,
-        sign=(name == kinds[0]).astype(np.int8) - (name == kinds[1]),
-        ps=origins + events.last(key_of(XEvent, "offset_ps")).varint(),
-        duration=events.last(key_of(XEvent, "duration_ps")).varint(),
-        **dict(zip(_STATS, table, strict=False)),
-    )
-    return columns[(columns.sign != 0) | (columns.step_num != NO_STEP)], _decoded(texts)
+    sign = (name == kinds[0]).astype(np.int8) - (name == kinds[1])
+    ps = origins + events.last(key_of(XEvent, "offset_ps")).varint()
+    found = dict(zip(_STATS, where_is, strict=False))
+    keys = filter(stats.has, (key_of(XStat, f"{kind}_value") for kind in ("int64", "uint64", "ref")))
+    # A stat has one value, and the row after the last stands for one that is absent.
+    starts = np.append(np.maximum.reduce([np.full(len(rows), ABSENT), *(stats.last(k).starts for k in keys)]), ABSENT)
+
+    def numbers(stat: str, chosen: Array) -> Array:
+        positions = starts[found[stat][chosen]]
+        return Spans(spans.buffer, positions, positions).varint()
+
+    marked, chosen = np.flatnonzero((found["step_num"] >= 0) & (sign == 0)), np.flatnonzero(sign)
+    durations = events.last(key_of(XEvent, "duration_ps"))[marked].varint()
+    marks = Columns(name=name[marked], ps=ps[marked], duration=durations, step_num=numbers("step_num", marked))
+    memory = {stat: numbers(stat, chosen) for stat in _NUMBERS}
+    memory |= {stat: numbers(stat, chosen).clip(0, 2**31 - 1).astype(np.int32) for stat in _STRINGS}
+    texts: list[str] = []
+    if stats.has(key_of(XStat, "str_value")):
+        spelled = stats.last(key_of(XStat, "str_value"))
+        for stat in _STRINGS:
+            values = spelled[found[stat][chosen]]
+            present = (found[stat][chosen] >= 0) & values.present
+            codes, distinct = values[present].intern()
+            memory[stat][present] = -1 - len(texts) - codes
+            texts += _decoded(distinct)
+    _check(events, where)
+    return _Batch(Columns(sign=sign[chosen], ps=ps[chosen], **memory), marks, texts)
 
 
-def _read_plane(plane: Fields, where: str) -> tuple[Columns, list[str]] | None:
-    """The events in order of time. A string is an index into the list."""
-    kinds = _Metadata(plane, "event_metadata", XEventMetadata).ids_of(_ALLOCATION, _FREE)
-    stats = _Metadata(plane, "stat_metadata", XStatMetadata)
+def _batches(plane: Fields, where: str) -> Iterator[tuple[Spans, Array]]:
+    """The events, each with the time from which its offset counts."""
     _, lines = plane.children(key_of(XPlane, "lines"))
     rows, spans = lines.every(key_of(XLine, "events"))
     _check(plane, where)
-    if not len(spans):
-        return None
     # Picoseconds since 1970 do not fit 64 bits.
     nanoseconds = lines.last(key_of(XLine, "timestamp_ns")).varint()[rows]
-    origins = (nanoseconds - nanoseconds.min()) * 1000
-    batches = ((spans[at : at + _BATCH], origins[at : at + _BATCH]) for at in range(0, len(spans), _BATCH))
-    read = partial(_read_batch, kinds=kinds, wanted=stats.ids_of(*_STATS), where=where)
+    origins = (nanoseconds - nanoseconds.min(initial=NEVER)) * 1000
+    return ((spans[at : at + _BATCH], origins[at : at + _BATCH]) for at in range(0, max(len(spans), 1), _BATCH))
 
-    parts: list[Columns] = []
-    inline: list[str] = []
-    for part, texts in ordered_map(read, batches, LocalLocation.concurrency):
-        parts.append(part.replace(first_text=np.full(len(part), len(inline))))
-        inline += texts
-    events = Columns.join(parts)
+
+def _read_plane(plane: Fields, where: str) -> _Batch:
+    """All events in order of time, with every string an index into the texts."""
+    kinds = _Metadata(plane, "event_metadata", XEventMetadata).ids_of(_ALLOCATION, _FREE)
+    stats = _Metadata(plane, "stat_metadata", XStatMetadata)
+    read = partial(_read_batch, kinds=kinds, wanted=stats.ids_of(*_STATS), where=where)
     strings = Names({"": 0})
-    referred, spelled = strings.codes(stats.names), strings.codes(inline)
-    for name in _STRINGS:
-        values = vars(events)[name]
-        by_text = pick(spelled, np.where(values < 0, events.first_text - 1 - values, -1), 0)
-        vars(events)[name] = by_text + pick(referred, lookup(stats.ids, np.maximum(values, 0)), 0) * (values > 0)
-    return events[order_of(events.ps)], list(strings)
+    referred, by_id = strings.codes(stats.names), order_of(stats.ids)
+    ids, referred = stats.ids[by_id], referred[by_id]
+    parts, all_marks = [], []
+    for events, marks, texts in ordered_map(read, _batches(plane, where), LocalLocation.concurrency):
+        spelled = strings.codes(texts)
+        for values in map(vars(events).__getitem__, _STRINGS):
+            rows = np.searchsorted(ids, values, "right") - 1
+            rows[(pick(ids, rows, 0) != values) | (values <= 0)] = -1
+            values[:] = pick(referred, rows, 0) + pick(spelled, np.maximum(-1 - values, -1), 0)
+        parts.append(events)
+        all_marks.append(marks)
+    # A column at a time, so that the events are not held twice.
+    order = order_of(np.concatenate([part.ps for part in parts]))
+    columns = {name: np.concatenate([vars(part).pop(name) for part in parts])[order] for name in list(vars(parts[0]))}
+    marks = Columns.join(all_marks)
+    return _Batch(Columns(**columns), marks[order_of(marks.ps)], list(strings))
 
 
 def _tensors(events: Columns, strings: list[str]) -> tuple[Array, list[str]]:
@@ -207,8 +227,8 @@ def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> L
     return ledger
 
 
-def _ledgers(events: Columns, strings: list[str], label: str, where: str) -> Iterator[Ledger]:
-    marks, memory = events[events.sign == 0], events[events.sign != 0]
+def _ledgers(plane: _Batch, label: str, where: str) -> Iterator[Ledger]:
+    memory, marks, strings = plane
     if len(marks):
         # Keras marks both "train" and "test" steps, and only those of one name are alike.
         firsts, names = factorize(marks.name)
@@ -237,6 +257,6 @@ def read_profile(data: bytearray, where: str) -> list[Ledger]:
     check_allocator_count(len(chosen), where)
     ledgers: list[Ledger] = []
     for index in chosen:
-        if found := _read_plane(scan(spans[index : index + 1]), where):
-            ledgers += _ledgers(*found, f"plane {index}" if len(chosen) > 1 else "", where)
+        plane = _read_plane(scan(spans[index : index + 1]), where)
+        ledgers += _ledgers(plane, f"plane {index}" if len(chosen) > 1 else "", where)
     return ledgers

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from tfwire.errors import TfwireError, UsageError
@@ -16,14 +16,14 @@ from tfwire.memory.log import Log
 from tfwire.memory.oom import HarmlessWarning, explain
 from tfwire.memory.replay import replay
 from tfwire.memory.sources import profiles_below, source_of
-from tfwire.memory.streams import STDIN, describe, open_blocks, whole_message
+from tfwire.memory.streams import STDIN, Input, describe
 from tfwire.memory.trace import MemoryTrace
 
 Paths: TypeAlias = "PathArg | Iterable[PathArg]"
 
 
 def _why_empty(log: Log) -> str:
-    if cut := log.counts[Kind.CUT] + log.counts[Kind.CUT_FREE]:
+    if cut := log.cut_count:
         return f"{cut:,} of its records are cut short or wrapped, and none is whole. Use the raw stderr, not a copy."
     if log.counts[Kind.WITHOUT_ID] + log.counts[Kind.FREE_WITHOUT_ID]:
         return "its records have no allocation ids, so they cannot be replayed. `tfwire record` makes a log with ids."
@@ -67,13 +67,12 @@ class _Findings:
         self._add("run_metadata", str(location), read_traced_runs(location))
 
     def _read_file(self, location: Location, label: str, may_be_empty: bool = False) -> None:
-        where = describe(location)
-        head, blocks = open_blocks(location)
-        source = source_of(location.name, head)
+        data = Input(location)
+        where, source = data.where, source_of(location.name, data.head)
         if source == "profile":
             from tfwire.memory.profile import NO_EVENTS, read_profile
 
-            if not (ledgers := read_profile(whole_message(blocks, where), where)):
+            if not (ledgers := read_profile(data.message(), where)):
                 if not may_be_empty:
                     raise TfwireError(f"{where}: {NO_EVENTS}")
                 self.notes.append(f"{where}: {NO_EVENTS}")
@@ -81,16 +80,16 @@ class _Findings:
         elif source == "run_metadata":
             from tfwire.memory.step_stats import read_run_metadata
 
-            self._add(source, label, read_run_metadata(bytes(whole_message(blocks, where)), where))
+            self._add(source, label, read_run_metadata(bytes(data.message()), where))
         elif source == "dump":
-            self.dumps.append(("", read_binary_dump(bytes(whole_message(blocks, where)), where)))
-        elif b"\0" in head[:12] and location.path != STDIN and _is_event_file(location):
+            self.dumps.append(("", read_binary_dump(bytes(data.message()), where)))
+        elif b"\0" in data.head[:12] and location.path != STDIN and _is_event_file(location):
             self._read_events(location)
         else:
-            self._read_text(blocks, where, label)
+            self._read_text(Log(data), label)
 
-    def _read_text(self, blocks: Iterator[bytes], where: str, label: str) -> None:
-        log = Log(blocks, where)
+    def _read_text(self, log: Log, label: str) -> None:
+        where = log.where
         ledgers, prefixes = replay(log)
         lines = log.records[Kind.DUMP]
         processes, texts = map(prefixes.__getitem__, lines.process.tolist()), map(log.texts.__getitem__, lines.text)
@@ -101,7 +100,7 @@ class _Findings:
             self._add("log", label, ledgers)
         self.dumps += [(label, dump) for dump in dumps]
         self.harmless += [HarmlessWarning(*key, times) for key, times in harmless.items()]
-        if cut := log.counts[Kind.CUT] + log.counts[Kind.CUT_FREE]:
+        if cut := log.cut_count:
             self.notes.append(
                 f"{where}: left out {cut:,} {'record that is' if cut == 1 else 'records that are'} cut short."
             )

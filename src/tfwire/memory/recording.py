@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from tfwire.errors import AccessError, TfwireWarning, UsageError
-from tfwire.files import Location, PathArg, StorageOptions, locate, refuse_existing
+from tfwire.files import Location, PathArg, StorageOptions, locate, refuse_existing, refuse_overlap
 from tfwire.memory import lines
 from tfwire.memory.streams import MAX_LINE
 
@@ -178,6 +178,8 @@ def record_memory(
     if not shutil.which(command[0]):
         raise AccessError(f"{command[0]}: no such program, or it is not executable")
     refuse_existing(target, overwrite)
+    # A slip such as `-o train.py` must not cost the script.
+    refuse_overlap(target, [locate(argument) for argument in command if os.path.isfile(argument)])
     _note(
         "recording with the BFC allocator, and oneDNN as it is. Memory that oneDNN takes for itself is not logged."
         if keep_onednn

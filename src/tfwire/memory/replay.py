@@ -170,7 +170,7 @@ def _ledger(log: Log, name: str, allocator: str, records: Records) -> Ledger:
             # Threads can mislead the estimate, and the allocator's figure is then the one to keep.
             ledger.rows = padded if usage(padded).bytes.max() <= top.requested[0] else rows
     if log.broke_off:
-        ledger.gaps = "The recording broke off before the program ended."
+        ledger.gaps = "The log breaks off before the end of the run."
     return ledger
 
 

@@ -19,7 +19,8 @@ FEWEST_STEPS = 4
 # The share of their ops that like steps have in common. Evaluation has about a third of training's.
 _ALIKE = 0.6
 _RECENT_KINDS = 16
-_CANDIDATES, _MOST_PER_STEP = 64, 16
+_CANDIDATES, _MOST_PER_STEP = 64, 32
+_EVEN, _FAIRLY_EVEN = 0.95, 0.6
 
 
 class Series(NamedTuple):
@@ -76,26 +77,33 @@ def _like_steps(ledger: Ledger, inside: Array, firsts: Array, steps: Array) -> l
     return series
 
 
+def _evenness(anchors: Array, progress: Array) -> float:
+    """The share of the bytes that is allocated in intervals of the usual length. The first may be a warm-up."""
+    gaps, amounts = np.diff(anchors[1:]), np.diff(progress[anchors[1:]])
+    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]
+    return float(amounts[np.abs(gaps - usual) <= usual // 10].sum() / max(amounts.sum(), 1))
+
+
 def _recurring(rows: Columns) -> Array | None:
     """The rows of a large allocation that comes at even intervals through most of the run."""
     _, kinds = factorize(pair(rows.owner, factorize(rows.requested)[1]))
     counts = np.bincount(kinds)
     weights = sums(kinds, rows.requested, len(counts)) * (counts >= FEWEST_STEPS)
     progress = rows.requested.cumsum()
-    best: Array | None = None
+    found = []
     for kind in order_of(-weights)[: min(_CANDIDATES, np.count_nonzero(weights))]:
         occurrences = np.flatnonzero(kinds == kind)
+        if 2 * (progress[occurrences[-1]] - progress[occurrences[0]]) < progress[-1]:
+            continue
         for per_step in range(1, min(_MOST_PER_STEP, len(occurrences) // FEWEST_STEPS) + 1):
             anchors = occurrences[::per_step]
-            gaps = np.diff(anchors)
-            usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]
-            is_even = np.mean(np.abs(gaps - usual) <= usual // 10) >= 0.66
-            if is_even and 2 * (progress[anchors[-1]] - progress[anchors[0]]) >= progress[-1]:
-                # What comes once in each layer is more frequent than what comes once in each step.
-                if best is None or (len(anchors), anchors[0]) < (len(best), best[0]):
-                    best = anchors
+            if (evenness := _evenness(anchors, progress)) >= _FAIRLY_EVEN:
+                # What comes once in each layer is less even, and more frequent, than what comes once in a step.
+                rank = (0, len(anchors)) if evenness >= _EVEN else (1, per_step)
+                found.append(((*rank, len(anchors), anchors[0]), anchors))
+            if evenness >= _EVEN:
                 break
-    return best
+    return min(found, key=lambda item: item[0])[1] if found else None
 
 
 def step_series(ledger: Ledger) -> list[Series]:
