@@ -48,7 +48,7 @@ def histograms(folder):
     ours, table = best(lambda: tfwire.read_histograms(folder / "tensor"))
     theirs, frame_ = best(lambda: tbparse.SummaryReader(str(folder / "tensor")).tensors, 2)
     assert sorted(table["counts"].to_pylist()) == sorted(value[:, 2].tolist() for value in frame_["value"])
-    versus("20,000 TF2 histograms of 30 buckets", ours, "tbparse", theirs, 10)
+    versus("20,000 TF2 histograms of 30 buckets", ours, "tbparse's raw tensors", theirs)
 
 
 def media(folder):

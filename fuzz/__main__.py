@@ -1,6 +1,7 @@
 """Usage: python -m fuzz TARGET [SECONDS]. Needs atheris; a finding is saved under build/fuzz/."""
 
 import importlib
+import os
 import subprocess
 import sys
 import warnings
@@ -17,6 +18,9 @@ if seconds > 60:
             sys.exit(status)
     sys.exit()
 
+# It then runs beside other work without slowing that.
+if sys.platform == "linux":
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 with atheris.instrument_imports(include=["tfwire"]):
     from tfwire.errors import TfwireError, TfwireWarning
 

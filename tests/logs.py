@@ -6,6 +6,7 @@ from tfwire import to_tensor_proto
 from tfwire.protos import Event, Summary, SummaryMetadata
 from tfwire.protos.hparams import HParamsPluginData
 from tfwire.wire.records import frame
+from tfwire.wire.varint import encode_varint
 
 NAME = "events.out.tfevents.1700000000.host"
 VERSION = Event(wall_time=1.0, file_version="brain.Event:2")
@@ -64,3 +65,7 @@ def points(table, *columns):
 def bits(number):
     """Compares NaN equal to itself, and 0.0 unequal to -0.0."""
     return "nan" if np.isnan(number) else float(number).hex()
+
+
+def delimited(number, data):
+    return encode_varint(number << 3 | 2) + encode_varint(len(data)) + data

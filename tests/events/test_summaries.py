@@ -1,5 +1,6 @@
 import io
 import json
+import random
 import wave
 from collections import Counter
 
@@ -8,7 +9,7 @@ import pytest
 
 import tfwire
 from tests import logs
-from tests.logs import points
+from tests.logs import delimited, points
 from tfwire.protos import Event, GraphDef, HistogramProto, MetaGraphDef, Summary, TensorProto
 
 
@@ -115,3 +116,53 @@ def test_the_overview_measures_each_series(tmp_path, chunking):
     np.testing.assert_equal([curve["last"], *curve["trend"]], [np.nan, *np.arange(0.5, 30, 2), np.nan])
     assert (picture["kind"], picture["count"], picture["last"]) == ("images", 1, None)
     assert picture["bytes"] + curve["bytes"] == file.stat().st_size - len(logs.records([logs.VERSION]))
+
+
+def buckets_one_by_one(histogram):
+    filled = [index for index, count in enumerate(histogram.bucket) if count]
+    if not filled:
+        return [], []
+    limits = histogram.bucket_limit[filled[0] : filled[-1] + 1]
+    edges = [min(histogram.min, limits[0]), *limits]
+    edges[-1] = histogram.max if histogram.max >= edges[-2] else edges[-1]
+    return edges, histogram.bucket[filled[0] : filled[-1] + 1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_histograms_and_images_in_any_mix_of_forms(seed, tmp_path):
+    rng, events, histograms, images = random.Random(seed), [], [], []
+    for form in rng.choices(rng.sample(["histo", "pieces", "raw", "floats", "image", "strings", "padded"], 3), k=25):
+        counts = rng.choices([0, 0, 1, 5], k=rng.randrange(5))
+        edges, files = list(range(len(counts) + 1)), [rng.randbytes(size) for size in counts]
+        if form in ("histo", "pieces"):
+            old = HistogramProto(
+                min=rng.choice([-1, 9]), max=rng.choice([-1, 9]), bucket_limit=edges[1:], bucket=counts
+            )
+            pieces = [HistogramProto(bucket_limit=[n + 1], bucket=[count]) for n, count in enumerate(counts)]
+            pieces = [old] if form == "histo" else [HistogramProto(min=old.min, max=old.max), *pieces]
+            value = b"".join(Summary.Value(tag="h", histo=piece).SerializeToString() for piece in pieces)
+            events.append(delimited(5, delimited(1, value)))
+            histograms.append(buckets_one_by_one(old))
+        elif form in ("raw", "floats"):
+            rows = np.array([edges[:-1], edges[1:], counts], "f8" if form == "raw" else "f4").T
+            events.append(logs.tensor("h", 0, rows, "histograms"))
+            histograms.append((edges if counts else [], counts))
+        elif form == "image":
+            events.append(logs.image("i", 0, b"".join(files)))
+            images.append((0, 3, b"".join(files)))
+        else:
+            events.append(logs.tensor("i", 0, [b"640", b"480", *files], "images"))
+            if form == "padded" and files:
+                events[-1].summary.value[0].tensor.tensor_shape.dim[0].size += 1
+                files.append(files[-1])
+            images += [(index, 640, data) for index, data in enumerate(files)]
+    logs.write(tmp_path, events)
+    assert points(tfwire.read_histograms(tmp_path), "edges", "counts") == histograms
+    assert points(tfwire.read_images(tmp_path), "index", "width", "data") == images
+
+
+@pytest.mark.parametrize("histo", [HistogramProto(bucket=[1]).SerializeToString(), b"\x32\x01x\x3a\x01x", b"\x0f"])
+def test_a_broken_old_histogram_is_reported(histo, tmp_path):
+    logs.write(tmp_path, [delimited(5, delimited(1, delimited(5, histo)))])
+    with pytest.warns(tfwire.DamageWarning, match="not a valid value"):
+        assert len(tfwire.read_histograms(tmp_path)) == 0

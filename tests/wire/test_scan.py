@@ -3,15 +3,11 @@ import random
 import numpy as np
 import pytest
 
+from tests.logs import delimited
 from tfwire.protos import Event
 from tfwire.wire import scan as scan_module
 from tfwire.wire.scan import I32, I64, LEN, VARINT, key, scan
 from tfwire.wire.spans import Spans
-from tfwire.wire.varint import encode_varint
-
-
-def delimited(number, data):
-    return encode_varint(key(number, LEN)) + encode_varint(len(data)) + data
 
 
 def test_last_value_wins_and_absent_fields_read_as_zero():

@@ -32,7 +32,7 @@ class Edits(NamedTuple):
 def _rest(fields: Fields, wanted: Flags, *keys: int) -> pa.Array:
     """The wanted messages without these fields. The others come out empty, so that they are not copied."""
     rows, pieces = fields.without(*keys)
-    chosen = wanted[rows]
+    chosen = np.flatnonzero(wanted.take(rows) & (pieces.ends > pieces.starts))
     return build.by_row(rows[chosen], pieces[chosen].to_arrow(), fields.count)
 
 
@@ -41,27 +41,28 @@ def _values(source: Source, edits: Edits, wanted: Flags) -> pa.Array:
     parts = [_rest(values, wanted & ~renamed)]
     if renamed.any():
         tags, codes = edits.tags
-        parts += [
-            build.only_where(renamed, arrow.take(build.delimited_field(TAG, tags), codes)),
-            _rest(values, renamed, TAG),
-        ]
+        fields = arrow.take(build.concat(*build.delimited(TAG, [tags])), codes[renamed])
+        parts += [build.by_row(np.flatnonzero(renamed), fields, values.count), _rest(values, renamed, TAG)]
     if rows := sorted(edits.metadata):
-        added = build.delimited_field(METADATA, arrow.binary([edits.metadata[row] for row in rows]))
+        added = build.concat(*build.delimited(METADATA, [arrow.binary([edits.metadata[row] for row in rows])]))
         parts.append(build.by_row(np.array(rows), added, values.count))
-    return build.only_where(wanted, build.delimited_field(VALUE, build.concat(*parts)))
+    return build.concat(*build.delimited(VALUE, parts, wanted))
 
 
 def _rebuilt(source: Source, edits: Edits, changed: Flags) -> pa.Array:
     events, record = source.events, source.record
     values = build.by_row(record, _values(source, edits, edits.keep & changed[record]), events.count)
-    summaries = build.delimited_field(SUMMARY, build.concat(values, _rest(source.summaries, changed, VALUE)))
     steps = events.last(STEP).varint() + edits.shift
-    payloads = build.concat(
+    parts = [
         _rest(events, changed, STEP, SUMMARY),
-        build.only_where(steps != 0, build.varint_field(STEP, steps)),
-        build.only_where(events.last(SUMMARY).present, summaries),
-    )
-    return build.records(payloads if changed.all() else payloads.filter(arrow.from_numpy(changed)))
+        build.keyed(STEP, steps, changed & (steps != 0)),
+        *build.delimited(
+            SUMMARY, [values, _rest(source.summaries, changed, VALUE)], changed & events.last(SUMMARY).present
+        ),
+    ]
+    # The other rows are empty, so leaving them out only takes other offsets.
+    bounds = np.append(np.flatnonzero(changed), events.count)
+    return build.records([arrow.from_offsets(data, offsets[bounds]) for data, offsets in map(arrow.to_offsets, parts)])
 
 
 def apply_edits(source: Source, edits: Edits) -> tuple[NDArray[np.uint8], Index]:

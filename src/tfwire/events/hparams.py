@@ -15,8 +15,8 @@ from google.protobuf.json_format import MessageToDict
 
 from tfwire.errors import TfwireWarning
 from tfwire.events.kinds import Kind
+from tfwire.events.parsing import parse_values
 from tfwire.events.reader import LogReader
-from tfwire.events.summaries import parse_values
 from tfwire.protos import Summary
 from tfwire.protos.hparams import HParamsPluginData
 from tfwire.wire import arrow

@@ -12,12 +12,12 @@ from tfwire.events.plugins import PR_CURVE_ROWS
 from tfwire.protos import TensorProto, TensorShapeProto, dtypes
 from tfwire.protos.tensors import from_list
 from tfwire.wire.scan import I32, I64, LEN, Fields, key_of
-from tfwire.wire.spans import ABSENT, Index, Spans
+from tfwire.wire.spans import ABSENT, Spans
 
 # A tensor repeats its last value to fill its shape. Logs hold many tensors, so each may add only this many elements.
 MAX_REPEATS = 4096
 
-_DTYPE, _SHAPE, _CONTENT = (key_of(TensorProto, name) for name in ("dtype", "tensor_shape", "tensor_content"))
+DTYPE, _SHAPE, CONTENT = (key_of(TensorProto, name) for name in ("dtype", "tensor_shape", "tensor_content"))
 _DIM, _UNKNOWN_RANK = (key_of(TensorShapeProto, name) for name in ("dim", "unknown_rank"))
 _SIZE = key_of(TensorShapeProto.Dim, "size")
 _REAL = {number: dtype for number, dtype in dtypes.BY_NUMBER.items() if dtype.itemsize and "complex" not in dtype.name}
@@ -29,8 +29,8 @@ class Layouts(NamedTuple):
     # Bit k is set where the tensor has the layout of Kind(k).
     fits: NDArray[np.uint8]
     scalar: NDArray[np.float64]
-    # The length of the first axis.
-    rows: Index
+    # As floats, which cannot overflow. NaN where a dimension is unknown.
+    elements: NDArray[np.float64]
 
 
 def _first_listed(tensors: Fields, dtype: dtypes.DType, these: Any) -> tuple[NDArray[Any], Any]:
@@ -43,7 +43,7 @@ def _first_listed(tensors: Fields, dtype: dtypes.DType, these: Any) -> tuple[NDA
     filled = np.flatnonzero(spans.sizes)[::-1]
     starts, ends = np.full((2, tensors.count), ABSENT)
     starts[rows[filled]], ends[rows[filled]] = spans.starts[filled], spans.ends[filled]
-    first = Spans(spans.buffer, starts, ends)[these]
+    first = spans.cut(starts, ends)[these]
     if stored := _FLOATS.get(key & 7):
         return first.fixed(stored), first.sizes % stored.itemsize == 0
     return from_list(first.varint(), dtype), True
@@ -51,7 +51,7 @@ def _first_listed(tensors: Fields, dtype: dtypes.DType, these: Any) -> tuple[NDA
 
 def _scalars(tensors: Fields, numbers: NDArray[np.int32], single: Any) -> tuple[NDArray[np.float64], Any]:
     values, readable = np.zeros(tensors.count), np.zeros(tensors.count, bool)
-    content = tensors.last(_CONTENT)
+    content = tensors.last(CONTENT)
     sizes = content.sizes
     for number in np.flatnonzero(np.bincount(numbers[single])).tolist():
         dtype = _REAL[number]
@@ -76,19 +76,19 @@ def _one_of(numbers: NDArray[np.int32], wanted: Any) -> NDArray[np.bool_]:
 
 def read_layouts(tensors: Fields, stored: Spans) -> Layouts:
     """`stored` holds the message around each tensor, whose size bounds what the tensor may claim."""
-    numbers = tensors.last(_DTYPE).varint().astype(np.int32)
+    numbers = tensors.last(DTYPE).varint().astype(np.int32)
     real, string = _one_of(numbers, _REAL), _one_of(numbers, _STRING)
     shapes = tensors.child(_SHAPE)
     if shapes.has(_UNKNOWN_RANK):
         known = shapes.last(_UNKNOWN_RANK).varint() == 0
         real, string = real & known, string & known
     owners, dims = shapes.children(_DIM)
-    first = np.zeros(tensors.count, np.int64)
+    elements = np.ones(tensors.count)
     layouts = {Kind.TEXT: string}
     single = real
     if len(owners):
         sizes = dims.last(_SIZE).varint()
-        rank, last, elements = np.bincount(owners, minlength=tensors.count), first.copy(), np.ones(tensors.count)
+        rank, (first, last) = np.bincount(owners, minlength=tensors.count), np.zeros((2, tensors.count), np.int64)
         first[owners[::-1]], last[owners] = sizes[::-1], sizes
         with np.errstate(over="ignore"):
             np.multiply.at(elements, owners, np.where(sizes < 0, np.nan, sizes))
@@ -105,4 +105,4 @@ def read_layouts(tensors: Fields, stored: Spans) -> Layouts:
     fits = np.full(tensors.count, 1 << Kind.HPARAMS | 1 << Kind.TENSORS, np.uint8)
     for kind, flags in layouts.items():
         fits |= flags.view(np.uint8) << np.uint8(kind)
-    return Layouts(fits, scalar, first)
+    return Layouts(fits, scalar, elements)

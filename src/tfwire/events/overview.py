@@ -55,10 +55,10 @@ def _measured(reader: LogReader, totals: Counter[str]) -> Iterator[Rows]:
         shares = sizes + np.true_divide(extra.take(record), np.bincount(record).take(record))
         scalar = rows.scalar
         if rows.kind.any():
-            listed = source.rows[rows.origin]
+            listed = source.elements[rows.origin]
             tensor = source.values.last(TENSOR).present[rows.origin]
             counts = np.select(
-                [tensor & (rows.kind == Kind.IMAGES), tensor & (rows.kind == Kind.AUDIO)], [listed - 2, listed], 1
+                [tensor & (rows.kind == Kind.IMAGES), tensor & (rows.kind == Kind.AUDIO)], [listed - 2, listed / 2], 1
             )
             scalar = np.where(rows.kind == Kind.SCALARS, scalar, counts)
         yield rows._replace(wall_time=shares[rows.origin], scalar=scalar, origin=None, chunk=None)

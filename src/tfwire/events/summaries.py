@@ -7,51 +7,25 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pyarrow as pa
-from google.protobuf.message import DecodeError
 
-from tfwire.errors import TfwireError, UsageError
+from tfwire.errors import UsageError
 from tfwire.events import scalars
-from tfwire.events.contents import CONTENTS, Row
+from tfwire.events.contents import CONTENTS
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows
-from tfwire.protos import Summary
-from tfwire.wire import arrow
+from tfwire.events.reader import LogReader, Options
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-
     from tfwire.events.runs import Logs
 
 
-def parse_values(
-    reader: LogReader, rows: Rows, parse: Callable[[Summary.Value], Iterable[Row]]
-) -> tuple[Rows, list[Row]]:
-    """Hand each value to the protobuf runtime. Returns what `parse` makes of them, and the value behind each."""
-    assert rows.chunk and rows.origin is not None
-    messages, parsed, owners = rows.messages, [], []
-    for index, (data, kind) in enumerate(zip(messages, rows.kind.tolist(), strict=True)):
-        try:
-            value = Summary.Value.FromString(data)  # type: ignore[arg-type]
-            if kind >= Kind.HPARAMS and not value.metadata.ByteSize():
-                series = rows.select(slice(index, index + 1)).series.item()
-                value.metadata.MergeFromString(reader.metadata.inherited(series, rows.origin[index]))
-            made = list(parse(value))
-        except (DecodeError, TfwireError) as error:
-            cause = f"not a valid value of {reader.tags.names[rows.tag[index]]!r}: {error}"
-            reader.damage.extend(rows.chunk.unreadable(messages[index : index + 1], cause))
-        else:
-            parsed += made
-            owners += [index] * len(made)
-    return rows.select(np.array(owners, np.int64)), parsed
-
-
 def _batches(reader: LogReader, kind: Kind) -> Iterator[pa.RecordBatch]:
-    parse, fields = CONTENTS[kind]
+    columns_of, fields = CONTENTS[kind]
     for chosen in reader.rows(with_source=True):
+        if not len(chosen.run):
+            continue
         with np.errstate(invalid="ignore", over="ignore"):
-            rows, parsed = parse_values(reader, chosen, parse)
-        if parsed:
-            columns = map(arrow.from_python, zip(*parsed, strict=True), fields.values())
+            rows, columns = columns_of(reader, chosen)
+        if len(rows.run):
             named = {**next(reader.key_columns([rows])), **dict(zip(fields, columns, strict=True))}
             yield pa.RecordBatch.from_pydict(named, reader.schema(fields.items()))
 

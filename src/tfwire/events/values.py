@@ -24,6 +24,7 @@ TAG, NODE_NAME, METADATA, SIMPLE_VALUE, TENSOR = (
 )
 _WHAT = [key_of(Event, field.name) for field in Event.DESCRIPTOR.oneofs_by_name["what"].fields]
 _LEGACY = {key_of(Summary.Value, name): kind for name, kind in KIND_OF_FIELD.items()}
+_MEMBERS = [*_LEGACY, TENSOR]
 _PLUGIN_DATA, _DATA_CLASS = (key_of(SummaryMetadata, name) for name in ("plugin_data", "data_class"))
 _PLUGIN_NAME = key_of(SummaryMetadata.PluginData, "plugin_name")
 _KIND_OF_NAME = {name.encode(): kind for name, kind in KIND_OF_PLUGIN.items()}
@@ -40,8 +41,8 @@ class Source(NamedTuple):
     values: Fields
     # The record that holds each value.
     record: Index
-    # The length of each tensor's first axis.
-    rows: Index
+    # How many elements each tensor has.
+    elements: NDArray[np.float64]
 
 
 class Values(NamedTuple):
@@ -69,6 +70,12 @@ def scan_events(records: Records) -> Fields:
     return events
 
 
+def scan_values(messages: Spans) -> Fields:
+    values = scan(messages)
+    values.oneof(_MEMBERS)
+    return values
+
+
 def kind_by_layout(declared: NDArray[np.int8], fits: NDArray[np.uint8]) -> NDArray[np.int8]:
     """The declared kind where the tensor has its layout. UNKNOWN stays so."""
     fitting = (fits >> (declared & 7).view(np.uint8) & 1).view(bool)
@@ -80,7 +87,7 @@ def _tags(values: Fields) -> Spans:
     if not values.has(NODE_NAME):
         return tags
     named, nodes = tags.sizes > 0, values.last(NODE_NAME)
-    return Spans(tags.buffer, np.where(named, tags.starts, nodes.starts), np.where(named, tags.ends, nodes.ends))
+    return tags.cut(np.where(named, tags.starts, nodes.starts), np.where(named, tags.ends, nodes.ends))
 
 
 def _declared(metadata: Fields) -> NDArray[np.int8]:
@@ -100,17 +107,17 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
     events = scan_events(records)
     summaries = events.child(SUMMARY)
     record, values = summaries.children(VALUE)
-    values.oneof([*_LEGACY, TENSOR])
+    values.oneof(_MEMBERS)
     step, wall_time = events.last(STEP).varint(), events.last(WALL_TIME).fixed("<f8")
     declared = _declared(values.child(METADATA)) if values.has(METADATA) else None
 
     legacy = {key: values.last(key) for key in _LEGACY if values.has(key)}
     kind = np.full(values.count, UNKNOWN, np.int8)
-    fits, scalar, rows = None, None, np.broadcast_to(np.int64(0), values.count)
+    fits, scalar, elements = None, None, np.broadcast_to(1.0, values.count)
     # Signalling NaNs are values like any other.
     with np.errstate(invalid="ignore"):
         if sum(np.count_nonzero(spans.present) for spans in legacy.values()) < values.count:
-            fits, scalar, rows = read_layouts(values.child(TENSOR), values.messages)
+            fits, scalar, elements = read_layouts(values.child(TENSOR), values.messages)
             if declared is not None:
                 kind = kind_by_layout(declared, fits).copy()
         if simple := legacy.get(SIMPLE_VALUE):
@@ -133,5 +140,5 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
         fits=fits,
         malformed=records.spans[malformed] if len(malformed) else None,
         ignored=np.flatnonzero(np.isin(record, malformed)) if len(malformed) else malformed,
-        source=Source(records, events, summaries, values, record, rows) if keep_source else None,
+        source=Source(records, events, summaries, values, record, elements) if keep_source else None,
     )

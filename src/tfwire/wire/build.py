@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from tfwire.wire import arrow
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.headers import length_crcs
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE
 from tfwire.wire.spans import Index, Spans
-from tfwire.wire.varint import encode_varint, encode_varints
+from tfwire.wire.varint import encode_varints
 
 
 def _constant(data: bytes) -> pa.Scalar:
@@ -25,8 +27,9 @@ def concat(*columns: pa.Array | pa.Scalar) -> pa.Array:
     return pc.binary_join_element_wise(*columns, _constant(b""))
 
 
-def sizes(column: pa.Array) -> Index:
-    return np.diff(arrow.to_offsets(column)[1])
+def sizes(*columns: pa.Array) -> Index:
+    """The size of each row, were the columns joined."""
+    return np.diff(reduce(np.add, (arrow.to_offsets(column)[1] for column in columns)))
 
 
 def by_row(rows: Index, pieces: pa.Array, count: int) -> pa.Array:
@@ -35,31 +38,30 @@ def by_row(rows: Index, pieces: pa.Array, count: int) -> pa.Array:
     return arrow.from_offsets(data, offsets[arrow.offsets_of(np.bincount(rows, minlength=count))])
 
 
-def _varints(values: NDArray[Any]) -> pa.Array:
-    data, lengths = encode_varints(values)
-    return arrow.from_offsets(data, arrow.offsets_of(lengths))
-
-
-def _fixed(values: NDArray[Any]) -> pa.Array:
+def fixed(values: NDArray[Any]) -> pa.Array:
     return arrow.from_offsets(values, np.arange(len(values) + 1) * values.itemsize)
 
 
-def varint_field(key: int, values: NDArray[Any]) -> pa.Array:
-    return concat(_constant(encode_varint(key)), _varints(values))
+def keyed(key: int, values: Index, present: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A key and a varint, which is a whole field or the head of a length-delimited one. Empty where not `present`."""
+    chosen = values if present is None else values[present]
+    data, lengths = encode_varints(np.stack([np.full(len(chosen), key), chosen], axis=1).reshape(-1))
+    spans = np.zeros(len(values), np.int64)
+    spans[slice(None) if present is None else present] = lengths[::2] + lengths[1::2]
+    return arrow.from_offsets(data, arrow.offsets_of(spans))
 
 
-def delimited_field(key: int, payloads: pa.Array) -> pa.Array:
-    return concat(_constant(encode_varint(key)), _varints(sizes(payloads)), payloads)
+def delimited(key: int, parts: list[pa.Array], present: NDArray[np.bool_] | None = None) -> list[pa.Array]:
+    """The parts of a length-delimited field. They are left apart, so that large ones are copied only once."""
+    return [keyed(key, sizes(*parts), present), *parts]
 
 
-def only_where(chosen: NDArray[np.bool_], column: pa.Array) -> pa.Array:
-    """The column, with the other rows empty."""
-    return column if chosen.all() else pc.if_else(arrow.from_numpy(chosen), column, _constant(b""))
-
-
-def records(payloads: pa.Array) -> pa.Array:
-    """Frame each payload, as `records.frame` does for one."""
-    data, offsets = arrow.to_offsets(payloads)
-    lengths = np.diff(offsets)
-    crcs = np.fromiter(map(crc32c, Spans(data, offsets[:-1], offsets[1:])), np.uint32, len(lengths))
-    return concat(_fixed(lengths), _fixed(mask(length_crcs(lengths))), payloads, _fixed(mask(crcs)))
+def records(parts: list[pa.Array]) -> pa.Array:
+    """Join the parts of each payload and frame it, as `records.frame` does for one."""
+    lengths = sizes(*parts)
+    framed = concat(fixed(lengths), fixed(mask(length_crcs(lengths))), *parts, _constant(bytes(CHECKSUM.size)))
+    data, offsets = arrow.to_offsets(framed)
+    payloads = Spans(data, offsets[:-1] + HEADER_SIZE, offsets[1:] - CHECKSUM.size)
+    crcs = np.fromiter(map(crc32c, payloads), np.uint32, len(lengths))
+    data[payloads.ends[:, None] + np.arange(CHECKSUM.size)] = mask(crcs).view(np.uint8).reshape(-1, CHECKSUM.size)
+    return framed

@@ -247,7 +247,7 @@ class Fields:
         parts = [found for key in keys for found in self._find(key)]
         # Rows, starts and ends all rise with the position, so each can be sorted by itself.
         starts, ends = _ascending([found.starts for found in parts]), _ascending([found.ends for found in parts])
-        return _ascending([found.rows for found in parts]), Spans(self.messages.buffer, starts, ends)
+        return _ascending([found.rows for found in parts]), self.messages.cut(starts, ends)
 
     def numbers(self, key: int) -> tuple[Index, Spans]:
         """As `every`, for a list of numbers. A span holds one of them or, where they are packed, any number."""
@@ -272,7 +272,7 @@ class Fields:
         cuts = [found for key in keys for found in self._find(key)]
         starts = _ascending([self.messages.starts, *(found.ends for found in cuts)])
         ends = _ascending([self.messages.ends, *(found.positions for found in cuts)])
-        return _ascending([self.rows, *(found.rows for found in cuts)]), Spans(self.messages.buffer, starts, ends)
+        return _ascending([self.rows, *(found.rows for found in cuts)]), self.messages.cut(starts, ends)
 
 
 def scan(messages: Spans) -> Fields:

@@ -48,6 +48,10 @@ class Spans:
     def __iter__(self) -> Iterator[memoryview]:
         return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
 
+    def cut(self, starts: Index, ends: Index) -> Spans:
+        """Other ranges of the same buffer."""
+        return Spans(self.buffer, starts, ends)
+
     @property
     def present(self) -> NDArray[np.bool_]:
         return self.starts >= 0
@@ -66,21 +70,21 @@ class Spans:
         values, _ = varints_at(self.buffer, self.starts)
         return values.view(np.int64) if values.itemsize == 8 else values.astype(np.int64)
 
-    def _with_gaps(self) -> pa.Array:
-        """A view of the buffer that has span i at index 2i, and the gaps between as nulls."""
+    def _offsets(self) -> Index:
+        """For a view of the buffer that has span i at index 2i, and the gaps between them at the odd ones."""
         offsets = np.empty(2 * len(self) + 1, np.int64)
         offsets[:-1:2], offsets[1::2], offsets[-1] = self.starts, self.ends, len(self.buffer)
         if len(self) and self.starts.min() < 0:
             np.maximum.accumulate(np.maximum(offsets, 0), out=offsets)
-        validity = pa.py_buffer(b"\x55" * (len(self) // 4 + 1))
-        buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(self.buffer)]
-        return pa.Array.from_buffers(pa.large_binary(), 2 * len(self), buffers, len(self))
+        return offsets
 
     def to_arrow(self) -> pa.Array:
         """A large_binary copy of the bytes, back to back."""
-        return arrow.take(self._with_gaps(), np.arange(0, 2 * len(self), 2))
+        return arrow.take(arrow.from_offsets(self.buffer, self._offsets()), np.arange(0, 2 * len(self), 2))
 
     def intern(self) -> tuple[NDArray[np.int32], pa.Array]:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
-        encoded = self._with_gaps().dictionary_encode()
+        # The gaps are null, so that they are not hashed.
+        buffers = map(pa.py_buffer, (b"\x55" * (len(self) // 4 + 1), self._offsets(), self.buffer))
+        encoded = pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)).dictionary_encode()
         return arrow.to_numpy(encoded.indices)[::2].copy(), encoded.dictionary
