@@ -1,0 +1,60 @@
+"""Fewer points that draw the same picture, and fair shares of a budget."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfwire.events.grouping import places_within
+from tfwire.views.curves import Curves, goes_back
+from tfwire.wire.spans import Index
+
+
+def fair_share(sizes: Index, costs: NDArray[Any] | float, budget: float, most: int) -> int:
+    """How many items, up to `most`, each series may keep so that all fit the budget. Short ones leave theirs."""
+    return bisect_right(range(1, most + 1), budget, key=lambda share: (np.minimum(sizes, share) * costs).sum())
+
+
+def _first_in_each(marked: NDArray[np.bool_], starts: Index) -> Index:
+    rows = np.flatnonzero(marked)
+    places = np.searchsorted(rows, starts)
+    return rows[places[places < len(rows)]]
+
+
+def thin(curves: Curves, most: int) -> Curves:
+    """Cut each curve of more than `most` points into buckets, and keep each bucket's lowest and highest point.
+
+    Also kept are a curve's ends, and in each bucket the first NaN or infinity and both sides of the first restart.
+    A band becomes each bucket's envelope. So that the whole curve can still be smoothed, the last point kept of each
+    bucket gets the `mean` and `count` of the bucket's finite values; the count is 0 elsewhere.
+    """
+    bounds, values = curves.bounds, curves.columns["value"]
+    buckets = np.where(curves.sizes > most, max(1, most // 2 - 1), curves.sizes)
+    starts = bounds[:-1].repeat(buckets) + places_within(buckets) * curves.sizes.repeat(buckets) // buckets.repeat(
+        buckets
+    )
+    lengths, finite = np.diff(starts, append=len(values)), np.isfinite(values)
+    numbers = values if finite.all() else np.where(finite, values, np.nan)
+    keep = np.zeros(len(values), bool)
+    for extreme in (np.fmin, np.fmax):
+        keep[_first_in_each(numbers == extreme.reduceat(numbers, starts).repeat(lengths), starts)] = True
+    restarts = _first_in_each(goes_back(curves), starts)
+    keep[np.concatenate([bounds[:-1], bounds[1:] - 1, restarts - 1, restarts, _first_in_each(~finite, starts)])] = True
+
+    rows = np.flatnonzero(keep)
+    columns = {name: column[rows] for name, column in curves.columns.items()}
+    kept = np.diff(np.searchsorted(rows, starts), append=len(rows))
+    for name, extreme in (("low", np.fmin), ("high", np.fmax)):
+        if name in columns:
+            columns[name] = extreme.reduceat(curves.columns[name], starts).repeat(kept)
+    counts = lengths if numbers is values else np.add.reduceat(finite, starts, dtype=np.int64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        means = np.add.reduceat(values if numbers is values else np.where(finite, values, 0), starts) / counts
+    for name, figures in (("mean", means), ("count", counts)):
+        columns[name] = np.zeros(len(rows))
+        columns[name][kept.cumsum() - 1] = figures
+    return replace(curves, sizes=np.diff(np.searchsorted(rows, bounds)), columns=columns)
