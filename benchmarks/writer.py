@@ -88,7 +88,9 @@ def compare(folder, writers, name, calls, required, call):
                 call(writer, index)
         return path
 
-    (ours, our_log), (theirs, their_log) = (best(lambda kind=kind: work(kind)) for kind in writers)
+    # In turns, so that a slow spell of the machine falls on both.
+    rounds = [[best(lambda kind=kind: work(kind), repeat=1) for kind in writers] for _ in range(3)]
+    (ours, our_log), (theirs, their_log) = map(min, zip(*rounds, strict=True))
     assert logged(our_log) == logged(their_log)
     shutil.rmtree(folder)
     times = f"{name}: {ours / calls * 1e6:,.1f} µs, torch {theirs / calls * 1e6:,.1f}"

@@ -134,6 +134,17 @@ def test_one_runs_failure_does_not_hold_back_the_others(start, tmp_path):
     assert points(tmp_path) == [1, 1]
 
 
+def test_a_call_that_raises_keeps_all_its_points(start, tmp_path):
+    writer = start(flush_secs=0)
+    store = writer.file_writer.folder.fs
+    store.before_put = fail
+    with pytest.raises(AccessError):
+        writer.add_scalars("loss", {"a": 1, "b": 2}, 1)
+    store.before_put = lambda: None
+    writer.close()
+    assert points(tmp_path) == [1, 1]
+
+
 def test_logging_goes_on_during_an_upload(start, tmp_path):
     began, may_end = threading.Event(), threading.Event()
     with start(flush_secs=0.01) as writer:

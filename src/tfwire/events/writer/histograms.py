@@ -68,7 +68,9 @@ def _tally(values: NDArray[Any], edges: NDArray[np.float64]) -> tuple[HistogramP
     # The last bucket includes its right edge.
     bounds = edges.copy()
     bounds[-1] = math.nextafter(edges[-1], math.inf)
-    blocks = [values[start : start + _BLOCK] for start in range(0, len(values), _BLOCK)]
+    # Each block yields a count per edge, and together those must stay smaller than the input.
+    size = max(_BLOCK, 8 * len(edges))
+    blocks = [values[start : start + size] for start in range(0, len(values), size)]
     tallies = filter(None, map_all(partial(_tally_block, bounds), blocks, min(len(blocks) // 2, _THREADS)))
     if not (columns := list(zip(*tallies, strict=True))):
         raise ValueError(f"none of the {len(values)} values is finite" if len(values) else "there are no values")

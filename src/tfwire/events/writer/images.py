@@ -28,7 +28,7 @@ def _to_bytes(array: NDArray[Any]) -> Pixels:
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind != "f" and array.max() > 1:
-        return array.clip(0, 255).astype(np.uint8)
+        return array.clip(np.uint8(0), np.uint8(255)).astype(np.uint8)
     with np.errstate(over="ignore"):
         scaled: NDArray[np.float32] = np.multiply(array, 255, dtype=np.float32)
     # `fmax` also turns NaN into black.

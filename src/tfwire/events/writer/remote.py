@@ -59,21 +59,18 @@ class RemoteStream(Stream):
                 batch += records
             can_wait = len(batch) < self._max_bytes and not _exited and (self._timer or self._start_timer())
         if not can_wait:
-            self._publish()
-        if self._failure:
-            self._raise_failure()
+            self.flush()
+        elif failure := self._failure:
+            self._failure = None
+            raise failure
 
     def flush(self) -> None:
-        self._publish()
-        self._raise_failure()
+        if failure := self._publish():
+            self._failure = None
+            raise failure
 
     def close(self) -> None:
         self.flush()
-
-    def _raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
 
     def _start_timer(self) -> bool:
         if self._flush_secs <= 0:
@@ -86,27 +83,29 @@ class RemoteStream(Stream):
             self._timer = timer
         return self._timer is not None
 
-    def _publish(self) -> None:
-        """Store the batches in order. If that fails they are kept, and the error waits for a caller to take it."""
+    def _publish(self) -> AccessError | None:
+        """Store the batches in order. If that fails they are kept, and the error also waits for the next write."""
         with self._lock:
             if self._timer:
                 self._timer.cancel()
             self._filling = self._timer = None
             ready = self._batches.copy()
+        failure = None
         with self._publishing:
             try:
                 for location, batch in ready.items():
                     if location in self._batches:
                         _upload(location, batch)
                         self._batches.pop(location, None)
-                self._failure = None
             except AccessError as error:
-                self._failure = error
+                failure = error
+            self._failure = failure
         with self._lock:
             if not self._batches:
                 _unpublished.discard(self)
             elif not self._timer:
                 self._start_timer()
+        return failure
 
 
 def _upload(location: Location, batch: bytes | bytearray) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from tfwire.errors import AccessError
 from tfwire.events.writer import dashboards
 from tfwire.events.writer.runs import RunWriters
 from tfwire.events.writer.values import Refusing, to_float, to_step
@@ -77,10 +78,16 @@ class SummaryWriter(RunWriters):
             ]
         walltime = time.time() if walltime is None else walltime
         crowded = len(self._sub_runs) > MAX_OPEN_SUB_RUNS and self.file_writer.folder.is_local
+        failures = []
         for writer, number in points:
-            writer.add_scalar(main_tag, number, global_step, walltime, False, False)
-            if crowded:
-                writer.flush()
+            try:
+                writer.add_scalar(main_tag, number, global_step, walltime, False, False)
+                if crowded:
+                    writer.flush()
+            except AccessError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
 
     def add_hparams(
         self,
