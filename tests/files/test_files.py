@@ -1,3 +1,5 @@
+import itertools
+import os
 import pickle
 import threading
 import uuid
@@ -91,3 +93,29 @@ def test_ordered_map_keeps_the_order_and_stays_close_behind():
     results = ordered_map(work, (taken.append(number) or number for number in range(100)), workers=2)
     assert (next(results), len(taken)) == (0, 5)
     assert list(results) == list(range(1, 100))
+
+
+def test_replacing_keeps_links_and_permissions_and_spares_pipes(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    put(locate(tmp_path / "link"), b"new", overwrite=True)
+    assert ((tmp_path / "real").read_bytes(), (tmp_path / "real").stat().st_mode & 0o777) == (b"new", 0o600)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(FileExistsError, match="a pipe"):
+        put(locate(tmp_path / "pipe"), b"new", overwrite=True)
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_an_interrupt_between_the_renames_brings_the_old_folder_back(tmp_path, monkeypatch, renames):
+    put(locate(tmp_path / "out" / "x"), b"old")
+    calls, replace = itertools.count(), os.replace
+
+    def interrupted(*paths):
+        if next(calls) == renames:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    with pytest.raises(KeyboardInterrupt), output_folder(locate(tmp_path / "out"), True, bool) as partial:
+        put(partial / "y", b"new")
+        monkeypatch.setattr(os, "replace", interrupted)
+    assert names(locate(tmp_path)) == ["out/x"]

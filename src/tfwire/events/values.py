@@ -126,7 +126,7 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
     for key, spans in legacy.items():
         np.copyto(kind, np.int8(_LEGACY[key]), where=spans.present)
 
-    malformed = np.unique(events.malformed)
+    malformed = np.flatnonzero(np.bincount(events.malformed))
     tag, tag_names = _tags(values).intern()
     return Values(
         counts=np.diff(np.searchsorted(record, np.cumsum([outcome.records for outcome in outcomes])), prepend=0),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from tfwire.errors import AccessError, OutputExistsError, UsageError
-from tfwire.files.location import Location
+from tfwire.files.location import Entry, Location
 
 ASIDE_PREFIX = ".tfwire-"
 
@@ -41,16 +42,28 @@ def _discarding(partial: Location) -> Iterator[None]:
         raise
 
 
+def _keep_mode(existing: Entry | None, partial: Location) -> None:
+    """What was private stays private."""
+    if existing and partial.is_local:
+        os.chmod(partial.path, stat.S_IMODE(os.stat(existing.location.path).st_mode))
+
+
 @contextmanager
 def output_file(target: Location, overwrite: bool) -> Iterator[BinaryIO]:
     """Write one file. It appears under its name only if the block ends without an error."""
     refuse_existing(target, overwrite)
-    target.parent.makedirs()
-    partial = aside(target)
+    existing = target.find()
+    if existing and (existing.is_dir or (target.is_local and not os.path.isfile(target.path))):
+        raise OutputExistsError(f"{target}: is a folder, a device or a pipe, so no file can replace it")
+    # A link stays, and the file that it leads to is replaced.
+    place = target.resolved() if existing else target
+    place.parent.makedirs()
+    partial = aside(place)
     with _discarding(partial):
         with target.guard(), partial.stream("wb") as file:
+            _keep_mode(existing, partial)
             yield file
-        partial.replace(target)
+        partial.replace(place)
 
 
 @contextmanager
@@ -59,20 +72,28 @@ def output_folder(target: Location, overwrite: bool, is_ours: Callable[[str], ob
 
     Replacing a folder deletes all in it, so each file there must have a path that `is_ours` accepts.
     """
-    if existing := target.find():
+    existing = target.find()
+    if existing:
         files = target.walk() if existing.is_dir else [existing]
         refuse_existing(target, overwrite or not files)
         for file in files:
             if not (existing.is_dir and is_ours(file.location.path[len(target.path) :].lstrip("/"))):
                 raise OutputExistsError(f"{target}: replacing it would delete {file.location}; choose another output")
-    target = target.absolute()
+    target = target.resolved()
     partial = aside(target)
     with _discarding(partial):
         partial.makedirs()
+        _keep_mode(existing, partial)
         yield partial
-        old = aside(target) if target.find() else None
-        if old:
-            target.replace(old)
-        partial.replace(target)
-        if old:
+        # No rename replaces a full folder, so the old one steps aside for a moment.
+        old = aside(target) + ".old"
+        try:
+            if existing:
+                target.replace(old)
+            partial.replace(target)
+        except BaseException:
+            if old.find() and not target.walk():
+                old.replace(target)
+            raise
+        if existing:
             old.remove()
