@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: demo test lint test-peers bench protos
+.PHONY: demo test lint test-lowest test-peers bench protos
 
 demo: .venv/.run
 	$(BIN)/tfwire show examples/logs
+	$(BIN)/tfwire export examples/logs -o build/demo/scalars.csv --force
+	$(BIN)/tfwire report examples -o build/demo/report.html --force
+	@echo "Wrote build/demo/scalars.csv and build/demo/report.html"
 
 test: .venv/.dev
 	$(BIN)/pytest --ignore tests/peers
@@ -15,6 +18,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-lowest: .venv-lowest/.lowest
+	.venv-lowest/bin/pytest --ignore tests/peers
 
 test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
@@ -32,7 +38,14 @@ protos: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.run
-	$(BIN)/pip install --quiet --editable '.[test,dev,dask]'
+	$(BIN)/pip install --quiet --editable '.[test,dev,dask,s3-test]'
+	touch $@
+
+# Each lower bound of the dependencies becomes a pin.
+.venv-lowest/.lowest: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --editable '.[test]' --requirement .venv-lowest/pins.txt
 	touch $@
 
 .venv-peers/.peers: pyproject.toml

@@ -1,0 +1,47 @@
+"""Every example in the README and the docs runs, page by page, in a folder that holds a copy of examples/."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_PEERS = re.compile(r"^\s*(import|from) (torch|tensorflow|tbparse|pandas|matplotlib)\b", re.MULTILINE)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def needs_peers(page):
+    return any(map(NEEDS_PEERS.search, blocks(page, "python")))
+
+
+def run_examples(page, folder):
+    """Of the shell blocks, `sh` ones run. Those that need a cluster, a bucket or the user's program say `console`."""
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    (folder / "page.py").write_text("\n".join(blocks(page, "python")))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for command in ([sys.executable, "page.py"], ["sh", "-ec", "\n".join(blocks(page, "sh"))]):
+        done = subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if not needs_peers(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    run_examples(page, tmp_path)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
