@@ -18,7 +18,7 @@ def seeds():
 def _slice(data):
     name, numbers = data[: len(data) % 16], data[len(data) % 16 :][:32]
     # The shift spreads the numbers over every encoded size.
-    return name, [(start >> start % 64, length >> length % 64) for start, length in struct.iter_unpack("<qq", numbers)]
+    return name, tuple((a >> a % 64, b >> b % 64) for a, b in struct.iter_unpack("<qq", numbers))
 
 
 def check(data):

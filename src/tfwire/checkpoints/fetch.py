@@ -11,8 +11,6 @@ from tfwire.wire.crc import crc32c
 
 # A local read is checksummed in steps of this size, each while it is still in the cache.
 _STEP = 512 << 10
-# What one thread or request takes on.
-PIECE_SIZE = 8 << 20
 # CRC-32C's polynomial and the constant 1, in its reflected bit order.
 _POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
 
@@ -32,6 +30,11 @@ def _shift(size: int) -> int:
     return reduce(lambda power, bit: _multiply(_multiply(power, power), _ONE >> 8 * int(bit)), f"{size:b}", _ONE)
 
 
+def piece_size(location: Location) -> int:
+    """What one thread or request takes on. A store is fast only over many connections, so its pieces are smaller."""
+    return 8 << 20 if location.is_local else 2 << 20
+
+
 def require_unchanged(entry: Entry) -> None:
     now = entry.location.find()
     if not now or (now.size, now.version) != (entry.size, entry.version):
@@ -45,10 +48,10 @@ class DataFile:
         self.location = location
         self._entry = entry
 
-    @property
-    def entry(self) -> Entry | None:
-        """None while the file is missing."""
-        self._entry = self._entry or self.location.find()
+    def stat(self, needed: int = 0) -> Entry | None:
+        """None if the file is missing. One that was too short is looked at again, as it may still be arriving."""
+        if not self._entry or self._entry.size < needed:
+            self._entry = self.location.find()
         return self._entry
 
     @cached_property
@@ -61,7 +64,8 @@ class DataFile:
 
     def fetch(self, data: memoryview, offset: int, summed: int, workers: int) -> int:
         """Fill `data` from `offset`, unless it is part of `mapped`. Returns the CRC of its first `summed` bytes."""
-        step = _STEP if self.location.is_local and not data.readonly else PIECE_SIZE
+        piece = piece_size(self.location)
+        step = _STEP if self.location.is_local and not data.readonly else piece
 
         def fetch_piece(bounds: tuple[int, int]) -> int:
             crc = 0
@@ -73,8 +77,8 @@ class DataFile:
             return crc
 
         # The first piece is the short one, so that every CRC is shifted by one of few sizes.
-        stops = [*range(summed - PIECE_SIZE, 0, -PIECE_SIZE)][::-1]
+        stops = [*range(summed - piece, 0, -piece)][::-1]
         pieces = zip([0, *stops], [*stops, len(data)], strict=True)
         with self.location.open() as reader:
             crcs = ordered_map(fetch_piece, pieces, workers)
-            return reduce(lambda first, second: _multiply(first, _shift(PIECE_SIZE)) ^ second, crcs)
+            return reduce(lambda first, second: _multiply(first, _shift(piece)) ^ second, crcs)

@@ -15,7 +15,6 @@ from tfwire.files import Entry, Location
 from tfwire.files.workers import ordered_map
 
 MAX_STATE_SIZE = 16 << 20
-_GRAPH_SUFFIXES = (".pb", ".pbtxt")
 _WEIGHT_SUFFIXES = (".ckpt", ".h5", ".hdf5", ".keras")
 # A V1 file can have any name, so a folder's files are looked into; but not those that are plainly something else.
 _NOT_V1 = re.compile(
@@ -97,26 +96,30 @@ def _tensorflow(location: Location) -> Found | None:
 def _checkpoints_in(folder: Location, entries: list[Entry]) -> list[str]:
     """The names of a folder's TensorFlow checkpoints or, where it has none, of its other files of weights."""
     files = {entry.location.name: entry for entry in entries if not entry.is_dir and entry.location.name[0] != "."}
-    # What to look into, by the name that it would have as a checkpoint.
+    with_data = {match["prefix"] for name in files if (match := V2_SHARD.fullmatch(name))}
+    names = {prefix for prefix in with_data if prefix + INDEX in files}
+    # What to look into, by the name that it would have as a checkpoint. Data sets have .index files and shards too.
     unsure: dict[str, Entry] = {}
-    names = set()
     for name, entry in files.items():
-        if name.endswith(INDEX):
-            names.add(name.removesuffix(INDEX))
-        elif match := V1_SHARD.fullmatch(name):
+        if match := V1_SHARD.fullmatch(name):
             unsure.setdefault(f"{match['prefix']}-?????-of-{match['count']}", entry)
-        elif not V2_SHARD.fullmatch(name) and not _NOT_V1.search(name):
-            unsure[name] = entry
+        elif not (V2_SHARD.fullmatch(name) or _NOT_V1.search(name) or name.removesuffix(INDEX) in names):
+            unsure[name.removesuffix(INDEX)] = entry
     tables = ordered_map(kinds.is_table, unsure.values(), 1 if folder.is_local else folder.concurrency)
     names.update(name for name, is_table in zip(unsure, tables, strict=True) if is_table)
-    return sorted(names) or [
-        name
-        for name, entry in files.items()
-        if kinds.format_by_suffix(name)
-        or kinds.suffix_of(name) in _WEIGHT_SUFFIXES
-        or ".data-00000-of-" in name
-        or (name.endswith(".pb") and kinds.is_graph(kinds.head_of(entry)))
-    ]
+    return sorted(names) or [name for name, entry in files.items() if _holds_weights(entry)]
+
+
+def _holds_weights(file: Entry) -> bool:
+    """Whether a file that is not a sound table has weights, or is what is left of a checkpoint."""
+    name = file.location.name
+    suffix, first_shard = kinds.suffix_of(name), "-00000-of-" in name
+    if kinds.format_by_suffix(name) or suffix in _WEIGHT_SUFFIXES or (first_shard and V2_SHARD.fullmatch(name)):
+        return True
+    if suffix not in (".pb", INDEX) and not first_shard:
+        return False
+    head = kinds.head_of(file)
+    return bool(kinds.placeholder(head)) or (kinds.is_graph(head) if suffix == ".pb" else suffix == INDEX and not head)
 
 
 def _latest_path(state: Entry) -> str:
@@ -226,12 +229,12 @@ def looks_like_checkpoint(location: Location) -> bool:
         named = any(not item.is_dir and item.location.name in (STATE_FILE, *SAVED_MODEL_FILES) for item in entries)
         return named or bool(_checkpoints_in(location, entries) or _bundle(location / "variables" / "variables"))
     if entry:
-        if name in (STATE_FILE, *SAVED_MODEL_FILES) or kinds.format_by_suffix(name) or V2_SHARD.fullmatch(name):
+        if name in (STATE_FILE, *SAVED_MODEL_FILES) or V2_SHARD.fullmatch(name) or _holds_weights(entry):
             return True
         head, suffix = kinds.head_of(entry), kinds.suffix_of(name)
-        if suffix in (INDEX, ".meta", *_WEIGHT_SUFFIXES) or ".ckpt-" in name or kinds.look_alike(name, head):
+        if suffix in (INDEX, ".meta") or ".ckpt-" in name or kinds.look_alike(name, head):
             return True
-        if kinds.is_state(head) or (suffix in _GRAPH_SUFFIXES and kinds.is_graph(head)):
+        if kinds.is_state(head) or (suffix == ".pbtxt" and kinds.is_graph(head)):
             return True
     elif any(sibling.location.name.startswith(f"{name}.data-") for sibling in siblings(location)):
         return True

@@ -14,7 +14,7 @@ from typing import IO, Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from tfwire.checkpoints.fetch import PIECE_SIZE, require_unchanged
+from tfwire.checkpoints.fetch import DataFile, require_unchanged
 from tfwire.checkpoints.locate import Found
 from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors, checked_shape, encode_name, located, parsing
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
@@ -80,6 +80,10 @@ class Npz(Source):
         with parsing(file), _unzipping():
             self._archive = zipfile.ZipFile(io.BufferedReader(_RangedFile(file)))
             entries = sorted(self._archive.infolist(), key=lambda entry: entry.header_offset)
+            # A zip's directory has no checksum, and `zipfile` does not notice when damage swallows entries.
+            end = DataFile(file.location).read(file.size - 22, 22)
+            if end.startswith(b"PK\5\6") and int.from_bytes(end[10:12], "little") not in (len(entries), 0xFFFF):
+                raise DamagedFileError("its directory has lost members")
             if sum(entry.compress_size for entry in entries) > file.size:
                 raise DamagedFileError("its members claim more bytes than it has")
             for entry in entries:
@@ -124,7 +128,7 @@ class Npz(Source):
         member.read(header_size)
         # The read that reaches the end checks the CRC.
         data = np.empty(entry.file_size - header_size, np.uint8)
-        step = 1 << 19 if self.found.location.is_local else PIECE_SIZE
+        step = 1 << 19 if self.found.location.is_local else 16 << 20
         for start in range(0, len(data), step):
             data.data[start : start + step] = member.read(step)
         shape = self.info[name].shape
@@ -150,7 +154,8 @@ def string_obstacle(array: Array) -> str | None:
 
 
 def write_npz(file: BinaryIO, tensors: Tensors) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+    archive = zipfile.ZipFile(file, "w")
+    try:
         for name, array in tensors.stream(tensors.info):
             if array.dtype.hasobject:
                 array = np.array(to_strings(array), bytes).reshape(array.shape)
@@ -158,3 +163,7 @@ def write_npz(file: BinaryIO, tensors: Tensors) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, header)
                 member.write(to_raw(array).data)
+        archive.close()
+    finally:
+        # After a fault the archive must not be finished: that would hide the error, and make a part look whole.
+        archive.fp = None

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfwire.checkpoints import kinds
-from tfwire.checkpoints.fetch import PIECE_SIZE, DataFile, require_unchanged
+from tfwire.checkpoints.fetch import DataFile, piece_size, require_unchanged
 from tfwire.checkpoints.slices import Box
 from tfwire.checkpoints.source import Array, Shape, Source, located
 from tfwire.errors import AccessError, TfwireError
@@ -57,14 +57,14 @@ class RangeSource(Source):
 
     def shortfall(self, shard: int, end: int) -> str | None:
         """Why a file does not reach to byte `end`, if so."""
-        if not (entry := self.files[shard].entry):
+        if not (entry := self.files[shard].stat(end)):
             return "the shard is missing"
         if entry.size >= end:
             return None
         return self._placeholder(shard) or f"the file is cut short: it has {entry.size:,} bytes and needs {end:,}"
 
     def _placeholder(self, shard: int) -> str | None:
-        entry = self.files[shard].entry
+        entry = self.files[shard].stat()
         cause = entry and kinds.placeholder(kinds.head_of(entry))
         return f"the file {cause}" if cause else None
 
@@ -111,7 +111,9 @@ class RangeSource(Source):
         narrow: list[list[Part]] = []
         runs = list(self._runs(parts))
         for run in runs:
-            (wide if run[0].size > PIECE_SIZE * min(workers * 4, len(runs)) else narrow).append(run)
+            (wide if run[0].size > piece_size(self.found.location) * min(workers * 4, len(runs)) else narrow).append(
+                run
+            )
         for run in wide:
             self._read_run(run, arrays, workers)
         spare = max(1, workers // max(1, len(narrow)))
@@ -125,8 +127,8 @@ class RangeSource(Source):
 
     def _runs(self, parts: list[Part]) -> Iterator[list[Part]]:
         """Groups of parts to fetch with one read."""
-        local = self.found.location.is_local
-        small, most = (_LOCAL_SMALL_SIZE, _LOCAL_RUN_SIZE) if local else (PIECE_SIZE, PIECE_SIZE)
+        location = self.found.location
+        small, most = (_LOCAL_SMALL_SIZE, _LOCAL_RUN_SIZE) if location.is_local else (piece_size(location),) * 2
         run: list[Part] = []
         for part in parts:
             if run:
@@ -165,7 +167,7 @@ class RangeSource(Source):
 
     def _read_run(self, run: list[Part], arrays: dict[str, Array], workers: int) -> None:
         start = run[0].offset
-        size = max(part.offset + part.size for part in run[-2:]) - start
+        size = run[-1].offset + run[-1].size - start
         data = self._room(run, size, arrays)
         if len(data) < size:
             raise AccessError(f"{self.files[run[0].shard].location}: shrank while it was read; open it again")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
@@ -16,7 +17,7 @@ from tfwire.checkpoints.checkpoint import Checkpoint
 from tfwire.checkpoints.kinds import Format
 from tfwire.checkpoints.publish import Publisher, members
 from tfwire.checkpoints.slices import WHOLE, Extents, check_count, tiling
-from tfwire.checkpoints.source import Array, Shape, TensorInfo, Tensors, encode_name
+from tfwire.checkpoints.source import Array, Shape, TensorInfo, Tensors
 from tfwire.errors import TfwireError, UsageError, unknown_name
 from tfwire.files import PathArg, StorageOptions, locate, output_file, refuse_existing, refuse_overlap
 from tfwire.protos import dtypes
@@ -26,6 +27,8 @@ from tfwire.protos.tensors import to_strings
 Slicing: TypeAlias = int | Sequence[slice | tuple[slice, ...]]
 # Whoever names an output so expects a format that we do not write.
 _FOREIGN_SUFFIXES = {".h5", ".hdf5", ".keras", ".pt", ".pth", ".bin", ".onnx", ".tflite", ".pb", ".npy", ".pkl"}
+# Surrogates stand for the bytes of a key that is not UTF-8, which only a bundle can hold.
+_UNFIT_TEXT, _UNFIT_KEY = re.compile("^\\Z|[\ud800-\udfff]"), re.compile("^\\Z|^\0|[\ud800-\udc7f\udd00-\udfff]")
 _MEMBER_SUFFIXES = {kinds.INDEX, ".meta"}
 # NumPy works out the name of a dtype anew each time, which is slow.
 _dtype_of = cache(dtypes.from_numpy)
@@ -69,8 +72,7 @@ class Target:
     def obstacle(self, name: str, tensors: Tensors) -> str | None:
         """What it is about a tensor that the format cannot hold, if anything."""
         info = tensors.info[name]
-        # A bundle's keys are bytes; the other formats hold text.
-        unfit = name[:1] == "\0" if self.format is Format.V2 else encode_name(name) != name.encode(errors="replace")
+        unfit = bool((_UNFIT_KEY if self.format is Format.V2 else _UNFIT_TEXT).search(name))
         if self.format is Format.V1:
             from tfwire.checkpoints.v1_writer import WORST_SIZES
 
@@ -87,7 +89,7 @@ class Target:
             holds, unfit = info.type.numpy_name in npz.NUMPY_NAMES, unfit or not npz.is_member_name(name)
         else:
             holds = info.dtype != "resource"
-        return "such a name" if unfit or not name else None if holds else info.dtype
+        return "such a name" if unfit else None if holds else info.dtype
 
     def write(
         self,

@@ -6,6 +6,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from tfwire.checkpoints.source import Shape
@@ -30,13 +31,17 @@ def from_protos(protos: Collection[TensorSliceProto]) -> list[Extents]:
     return [tuple([(e.start, e.length if e.HasField("length") else -1) for e in proto.extent]) for proto in protos]
 
 
+@lru_cache(maxsize=64)
 def to_proto(extents: Extents) -> TensorSliceProto:
+    """Treat the result as read-only."""
     proto = TensorSliceProto()
     for start, length in extents:
         proto.extent.add(start=start, length=None if length < 0 else length)
     return proto
 
 
+# Most tensors are one whole slice, and many have the same shape.
+@lru_cache(maxsize=1024)
 def box_of(extents: Extents, shape: Shape) -> Box:
     if len(extents) == len(shape):
         spans = [(0, size) if extent == WHOLE else extent for extent, size in zip(extents, shape, strict=True)]

@@ -42,7 +42,9 @@ def _field(message: memoryview, number: int) -> memoryview:
     """
     found, position = [], 0
     while position < len(message):
-        key, start = decode_varint(message, position)
+        key, start = message[position], position + 1
+        if key >= 0x80:
+            key, start = decode_varint(message, position)
         if key & 7 == 2:
             size, start = decode_varint(message, start)
             position = start + size

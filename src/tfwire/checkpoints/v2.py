@@ -110,7 +110,8 @@ class Bundle(RangeSource):
         # Each string or variant takes at least one byte.
         if size != info.nbytes or (not info.type.itemsize and size < info.size):
             raise DamagedFileError(f"its entry gives {size:,} bytes for {info}")
-        return Part(shards[row], offsets[row], size, name, info.shape, box, crcs[row])
+        # An empty tensor's offset may be anything, even within another's range.
+        return Part(shards[row], size and offsets[row], size, name, info.shape, box, crcs[row])
 
     def parts(self, name: str) -> Sequence[Part]:
         if name not in self._slices:

@@ -3,7 +3,7 @@
 Readers build the key that they look for, so nothing needs to decode one.
 """
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 
 def encode_unsigned(value: int) -> bytes:
@@ -23,7 +23,11 @@ def encode_string(text: bytes) -> bytes:
     return b"\x00\xff".join([part.replace(b"\xff", b"\xff\x00") for part in text.split(b"\x00")]) + b"\x00\x01"
 
 
-def slice_key(name: bytes, extents: Sequence[tuple[int, int]]) -> bytes:
+@lru_cache(maxsize=64)
+def _encode_extents(extents: tuple[tuple[int, int], ...]) -> bytes:
+    return encode_unsigned(len(extents)) + b"".join([encode_signed(number) for extent in extents for number in extent])
+
+
+def slice_key(name: bytes, extents: tuple[tuple[int, int], ...]) -> bytes:
     """The key of a slice, from the start and length on each axis. A whole axis is (0, -1)."""
-    numbers = [encode_signed(number) for extent in extents for number in extent]
-    return b"".join([encode_unsigned(0), encode_string(name), encode_unsigned(len(extents)), *numbers])
+    return encode_unsigned(0) + encode_string(name) + _encode_extents(extents)

@@ -25,6 +25,7 @@ MAGIC = bytes.fromhex("57fb808b247547db")
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
 BLOCK_SIZE, RESTART_INTERVAL = 256 << 10, 16
+_COPIED_SIZE = 16 << 10
 
 # One protobuf message of the largest size, and what may share its block. Stored or decompressed.
 MAX_BLOCK_SIZE = 2**31 + 2**20
@@ -153,10 +154,11 @@ def _shared_size(first: bytes, second: bytes) -> int:
 
 
 class _BlockBuilder:
-    """Values stay in the pieces that they came in, so that a large one is never copied."""
+    """Small values are gathered in one buffer. Large ones stay in the pieces that they came in."""
 
     def __init__(self, restart_interval: int) -> None:
-        self.pieces: list[bytes | memoryview] = []
+        self._pieces: list[bytes | memoryview] = []
+        self._tail = bytearray()
         self.size, self.last_key = 0, b""
         self._restart_interval, self._count = restart_interval, 0
         self._restarts: list[int] = []
@@ -168,12 +170,20 @@ class _BlockBuilder:
             shared = 0
             self._restarts.append(self.size)
         head = encode_varint(shared) + encode_varint(len(key) - shared) + encode_varint(size) + key[shared:]
-        self.pieces += (head, *value)
+        if size < _COPIED_SIZE:
+            self._tail += b"".join((head, *value))
+        else:
+            self._pieces += (bytes(self._tail), head, *value)
+            self._tail.clear()
         self.size, self.last_key, self._count = self.size + len(head) + size, key, self._count + 1
 
     def finish(self) -> list[bytes | memoryview]:
         restarts = self._restarts or [0]
-        return [*self.pieces, struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), PLAIN)]
+        return [
+            *self._pieces,
+            bytes(self._tail),
+            struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), PLAIN),
+        ]
 
 
 class TableWriter:
@@ -193,7 +203,7 @@ class TableWriter:
             self.end_block()
 
     def end_block(self) -> None:
-        if self._block.pieces:
+        if self._block.size:
             handle = self._write(self._block).encode()
             self._index.add(self._block.last_key, (handle,), len(handle))
             self._block = _BlockBuilder(RESTART_INTERVAL)
