@@ -210,7 +210,7 @@ class Run:
         return metadata.SerializeToString()
 
 
-def train(run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=lambda step: 1):
+def train(run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=lambda step: 1, gradient=90_000):
     """Forward and back through the layers. Of the first layer's outputs, the last `keep(step, kept)` stay."""
     weights, kept = [run.allocate(None if eager else "weights", 5000 + 4 * layer) for layer in range(layers)], []
     for step in range(steps):
@@ -227,9 +227,9 @@ def train(run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=
                 run.output(f"model/block_{layer}/relu", outputs[-1])
         kept.append(outputs[0])
         for layer in reversed(range(1, layers)):
-            gradient = run.allocate(None if eager else f"gradients/block_{layer}/conv", 100_000)
+            backward = run.allocate(None if eager else f"gradients/block_{layer}/conv", gradient)
             run.free(outputs[layer])
-            run.free(gradient)
+            run.free(backward)
         for _ in range(len(kept) - keep(step, len(kept))):
             run.free(kept.pop(0))
     return run

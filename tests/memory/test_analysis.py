@@ -30,6 +30,14 @@ def test_a_leak_among_many_like_layers_is_counted_by_the_step(only):
     assert (growth.bytes_per_step, growth.steps) == (40_000, 9)
 
 
+def test_where_layers_pass_for_steps_the_total_growth_is_still_right(only):
+    # The backward pass has no size of its own, so nothing tells a step from seven layers.
+    program = {"steps": 12, "layers": 56, "gradient": 100_000}
+    (growth,) = only(SOURCES["eager"](keep=leak, **program)).growth
+    assert growth.bytes_per_step * growth.steps == pytest.approx(12 * 40_000, rel=0.1)
+    assert not only(SOURCES["eager"](**program)).growth
+
+
 @pytest.mark.parametrize(
     ("keep", "rate"),
     [(lambda step, kept: step // 5, 8000), (lambda step, kept: max(0, step - 20), 40_000)],
@@ -67,6 +75,21 @@ def test_batches_of_varying_size_are_no_leak(only, steps):
     for seed in range(15):
         sizes = random.Random(seed).choices(range(1, 9), k=steps)
         assert not only(SOURCES["log"](steps=steps, keep=lambda step, kept: 1, batch=sizes.__getitem__)).growth
+
+
+def test_results_that_are_joined_and_dropped_are_no_leak(only):
+    run = train(Run(), keep=leak)
+    results = [buffer for buffer in run.live.values() if buffer.op == LEAKER]
+    run.allocate(None, sum(buffer.requested for buffer in results))
+    assert only(run.text()).growth
+    for buffer in results:
+        run.free(buffer)
+    assert not only(run.text()).growth
+
+
+def test_three_steps_are_listed_but_not_judged(only):
+    allocator = only(SOURCES["log"](steps=3, layers=20, keep=leak))
+    assert (len(allocator.steps), allocator.steps_inferred, allocator.like_steps, allocator.growth) == (3, False, 0, [])
 
 
 def test_the_input_pipelines_steps_are_not_the_models(only):

@@ -168,7 +168,7 @@ def test_gzip_that_fails_its_checksum_is_refused(read):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(bytes(9 << 20), "has a line of more than"), (gzip.compress(b"\n" * (60 << 20)), "expands more than")],
+    [(bytes(9 << 20), "has a line of more than"), (gzip.compress(b"\n" * (16 << 20)), "expands more than")],
     ids=["line", "expansion"],
 )
 def test_limits(read, data, cause):

@@ -91,7 +91,7 @@ class Allocator:
 
     @property
     def scratch_bytes(self) -> int:
-        """Of the peak, what ops used for themselves and never output."""
+        """Of the peak, what ops used for themselves and never output, without its padding."""
         return sum(holder.scratch_bytes for holder in self.holders)
 
     @property

@@ -62,14 +62,15 @@ def _when(allocator: Allocator) -> str:
 
 
 def _leak(allocator: Allocator) -> Iterator[str]:
+    steps = "inferred steps" if allocator.steps_inferred else "like steps"
     if not allocator.growth:
         if allocator.like_steps:
-            yield f"Nothing {'recorded ' if allocator.gaps else ''}grows across {allocator.like_steps:,} like steps."
+            yield f"Nothing {'recorded ' if allocator.gaps else ''}grows across {allocator.like_steps:,} {steps}."
         return
     first, *others = allocator.growth
     owner = "an op with no name" if first.owner == UNKNOWN else short(first.owner)
     yield (
-        f"Leak: {owner} keeps {format_bytes(first.bytes_per_step)} more in each of {first.steps:,} like steps "
+        f"Leak: {owner} keeps {format_bytes(first.bytes_per_step)} more in each of {first.steps:,} {steps} "
         f"({first.shapes[0]}{_passed_on(first)})."
     )
     if others:

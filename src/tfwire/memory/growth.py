@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.memory.columns import Array, factorize, groups, sums
+from tfwire.memory.columns import Array, Columns, factorize, groups, sums
 from tfwire.memory.holders import holders_of
-from tfwire.memory.ledger import Ledger
+from tfwire.memory.ledger import NEVER, Ledger
 from tfwire.memory.steps import FEWEST_STEPS, Series
+
+# So many allocations from the start of the last step on are searched for one that joins its results.
+_AFTERMATH = 10_000
 
 
 class Growth(NamedTuple):
@@ -24,7 +27,7 @@ class Growth(NamedTuple):
     passed_to: tuple[str, ...]
 
 
-def _rate(first: Array, last: Array, sizes: Array, cuts: Array) -> int:
+def _rate(first: Array, last: Array, sizes: Array, cuts: Array, inferred: bool) -> int:
     """One owner's lasting growth in a step. A buffer is held from step `first` up to `last`.
 
     A queue that fills, results kept for an epoch and batches of varying size all rise for a while. A leak rises in
@@ -40,7 +43,22 @@ def _rate(first: Array, last: Array, sizes: Array, cuts: Array) -> int:
     lasting = np.all(np.diff(floor) > 0) and floor[-1] > held[: at[0] + 1].max()
     # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
     steady = counts[at[-1]] > counts[at[1]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
-    return max(1, round((floor[-1] - floor[0]) / (cuts[-1] - cuts[0]))) if lasting and steady else 0
+    # Inferred steps may really be layers, and the last would then hold all that the pass before it made.
+    upto = -2 if inferred else -1
+    return max(1, round((floor[upto] - floor[0]) / (cuts[upto] - cuts[0]))) if lasting and steady else 0
+
+
+def _is_gathered(rows: Columns, held: Array, late: Array) -> bool:
+    """Whether the buffers are joined into one and then dropped, as Keras does with what it predicts."""
+    release = rows.end[held].min()
+    if release == NEVER:
+        return False
+    late = late[rows.start[late] < release]
+    own = late[(rows.owner[late] == rows.owner[held[0]]) & (rows.end[late] >= release)]
+    joined = late[
+        np.isin(rows.requested[late], rows.requested[held].sum() + np.append(0, rows.requested[own].cumsum()))
+    ]
+    return len(held) > 1 and bool(np.any(rows.end[joined] > release))
 
 
 def _growth_in(ledger: Ledger, series: Series) -> Iterator[Growth]:
@@ -56,12 +74,17 @@ def _growth_in(ledger: Ledger, series: Series) -> Iterator[Growth]:
     held = [sums(owners, sizes * ((first <= cut) & (cut < last)), len(firsts)) for cut in cuts]
     suspects = np.flatnonzero((held[-1] > np.minimum.reduce(held[:-1]))[owners])
 
+    begin = int(np.searchsorted(rows.start, series.starts[-1]))
+    late = np.arange(begin, min(begin + _AFTERMATH, len(rows)))
     rates, leaked = {}, []
     for _, members in groups(owners[suspects]):
         own = suspects[members]
-        if rate := _rate(first[own], last[own], sizes[own], cuts):
-            rates[ledger.ops[rows.owner[kept[own[0]]]]] = rate
-            leaked.append(kept[own[last[own] > final]])
+        remaining = kept[own[last[own] > final]]
+        if (rate := _rate(first[own], last[own], sizes[own], cuts, series.inferred)) and not _is_gathered(
+            rows, remaining, late
+        ):
+            rates[ledger.ops[rows.owner[remaining[0]]]] = rate
+            leaked.append(remaining)
     for holder in holders_of(ledger, np.concatenate(leaked)) if leaked else ():
         yield Growth(holder.owner, rates[holder.owner], final + 1, holder.bytes, holder.shapes, holder.passed_to)
 

@@ -24,7 +24,7 @@ class Holder(NamedTuple):
     # With padding.
     bytes: int
     requested_bytes: int
-    # Of `bytes`, those that the op used for itself and never output.
+    # Of the requested bytes, those that the op used for itself and never output.
     scratch_bytes: int
     buffers: int
     # Such as "float32[64,10]", or "2560 bytes" where only the size is known. Those that take most come first.
@@ -56,7 +56,7 @@ def holders_of(ledger: Ledger, chosen: Array, total: int = 0) -> list[Holder]:
     firsts, owners = factorize(rows.owner)
     figures = [
         sums(owners, values, len(firsts)).tolist()
-        for values in (rows.allocated, rows.requested, rows.allocated * rows.scratch, np.ones(len(rows), np.int64))
+        for values in (rows.allocated, rows.requested, rows.requested * rows.scratch, np.ones(len(rows), np.int64))
     ]
 
     # A size stands in for a shape that is not known, and its sign tells the two apart.

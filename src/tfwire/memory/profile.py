@@ -43,6 +43,7 @@ _STATS = (*_NUMBERS, *_STRINGS, "step_num")
 _ALLOCATION, _FREE = "MemoryAllocation", "MemoryDeallocation"
 # So many events at a time stay in the cache.
 _BATCH = 1 << 13
+_FAR_HIGHER = 1.1
 _SHAPE = re.compile(r"\[((?:\d{1,18},)*\d{1,18})?\]")
 
 
@@ -219,11 +220,11 @@ def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> L
     highest = max(int(events.bytes_allocated[top]), before)
     is_peak = highest == lifetime and not name.endswith(PARTLY_COUNTED)
     ledger.reported.append(Reported(highest, is_peak, *((0, 0.0) if highest == before else (top + 1, times[top]))))
-    if lifetime > highest:
-        ledger.gaps = (
-            f"The allocator had reached {lifetime:,} bytes before the profile began; "
-            "start it earlier to see who held those."
-        )
+    earlier = f"The allocator had reached {lifetime:,} bytes before the profile began; start it earlier to see why."
+    if lifetime > _FAR_HIGHER * highest:
+        ledger.gaps = earlier
+    elif lifetime > highest:
+        ledger.notes.append(earlier)
     return ledger
 
 

@@ -23,8 +23,8 @@ Paths: TypeAlias = "PathArg | Iterable[PathArg]"
 
 
 def _why_empty(log: Log) -> str:
-    if cut := log.cut_count:
-        return f"{cut:,} of its records are cut short or wrapped, and none is whole. Use the raw stderr, not a copy."
+    if log.cut_count:
+        return "those it has are cut short or wrapped. Use the raw stderr, not a copy."
     if log.counts[Kind.WITHOUT_ID] + log.counts[Kind.FREE_WITHOUT_ID]:
         return "its records have no allocation ids, so they cannot be replayed. `tfwire record` makes a log with ids."
     if log.counts[Kind.OPENING]:

@@ -7,20 +7,20 @@ XLA have none in a log.
 from __future__ import annotations
 
 from collections import deque
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from tfwire.memory.columns import Array, Columns, Names, factorize, groups, order_of, pair, run_starts, sums
-from tfwire.memory.ledger import NO_STEP, Ledger, in_step
+from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, in_step
 
 # With fewer, growth cannot be told from warming up.
 FEWEST_STEPS = 4
 # The share of their ops that like steps have in common. Evaluation has about a third of training's.
 _ALIKE = 0.6
 _RECENT_KINDS = 16
-_CANDIDATES, _MOST_PER_STEP = 64, 32
-_EVEN, _FAIRLY_EVEN = 0.95, 0.6
+_MOST_KINDS = 64
 
 
 class Series(NamedTuple):
@@ -57,53 +57,65 @@ def _kinds(users: Array, ops: Array) -> Array:
     return kinds[codes]
 
 
-def _like_steps(ledger: Ledger, inside: Array, firsts: Array, steps: Array) -> list[Series]:
-    """Steps are compared by the ops that handle the buffers that they allocate."""
+def _steps_with_ids(ledger: Ledger) -> tuple[Array, Array, Array]:
+    """The rows that steps allocated, the step of each, and each step's kind.
+
+    Steps are compared by the ops that handle their buffers. One with a single op does not count: a profile gives
+    each eager op an id of its own, and two layers are not two steps.
+    """
+    inside = np.flatnonzero(in_step(ledger.rows.step))
+    _, steps = factorize(ledger.rows.step[inside])
     step_of = np.full(len(ledger.rows), -1)
     step_of[inside] = steps
     passes = ledger.passes[step_of[ledger.passes.row] >= 0]
     users, ops = np.concatenate([steps, step_of[passes.row]]), np.concatenate([ledger.rows.owner[inside], passes.op])
     distinct, _ = factorize(pair(users, ops))
-    kinds = _kinds(users[distinct], ops[distinct])
-    # A profile gives each eager op an id of its own, and two layers are not two steps.
-    counted = (np.bincount(users[distinct]) > 1) & (np.bincount(kinds)[kinds] >= FEWEST_STEPS)
-    is_first = np.zeros(len(inside), bool)
-    is_first[firsts] = True
-    judged = np.flatnonzero(counted[steps])
-    series = []
-    for _, members in groups(kinds[steps[judged]]):
-        opening = inside[judged[members][is_first[judged[members]]]]
-        series.append(Series(ledger.rows.step[opening], ledger.rows.start[opening], inside[judged[members]]))
-    return series
+    counted = (np.bincount(users[distinct]) > 1)[steps]
+    return inside[counted], steps[counted], _kinds(users[distinct], ops[distinct])
 
 
-def _evenness(anchors: Array, progress: Array) -> float:
-    """The share of the bytes that is allocated in intervals of the usual length. The first may be a warm-up."""
-    gaps, amounts = np.diff(anchors[1:]), np.diff(progress[anchors[1:]])
-    usual = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]
-    return float(amounts[np.abs(gaps - usual) <= usual // 10].sum() / max(amounts.sum(), 1))
+def _series(rows: Columns, members: Array, steps: Array) -> Series:
+    opening = members[np.sort(factorize(steps)[0])]
+    return Series(rows.step[opening], rows.start[opening], members)
+
+
+def _rounds(occurrences: list[Array]) -> Array:
+    """The rows that begin the shortest stretches in which every kind occurs. The rarest kind begins each."""
+    anchors = min(occurrences, key=len)
+    complete = np.maximum.reduce([np.append(rows, NEVER)[np.searchsorted(rows, anchors)] for rows in occurrences])
+    successors, chain = np.searchsorted(anchors, complete, "right").tolist(), [0]
+    while (following := successors[chain[-1]]) < len(anchors):
+        chain.append(following)
+    starts: Array = anchors[chain]
+    return starts
 
 
 def _recurring(rows: Columns) -> Array | None:
-    """The rows of a large allocation that comes at even intervals through most of the run."""
+    """The rows that begin steps, going by the sizes that make up most of what the run allocates.
+
+    A layer has only some of those sizes, and a step has all.
+    """
     _, kinds = factorize(pair(rows.owner, factorize(rows.requested)[1]))
     counts = np.bincount(kinds)
     weights = sums(kinds, rows.requested, len(counts)) * (counts >= FEWEST_STEPS)
+    heaviest = order_of(-weights)[: min(_MOST_KINDS, np.count_nonzero(weights))]
+    occurrences = [np.flatnonzero(kinds == kind) for kind in heaviest]
+    if not occurrences:
+        return None
     progress = rows.requested.cumsum()
-    found = []
-    for kind in order_of(-weights)[: min(_CANDIDATES, np.count_nonzero(weights))]:
-        occurrences = np.flatnonzero(kinds == kind)
-        if 2 * (progress[occurrences[-1]] - progress[occurrences[0]]) < progress[-1]:
-            continue
-        for per_step in range(1, min(_MOST_PER_STEP, len(occurrences) // FEWEST_STEPS) + 1):
-            anchors = occurrences[::per_step]
-            if (evenness := _evenness(anchors, progress)) >= _FAIRLY_EVEN:
-                # What comes once in each layer is less even, and more frequent, than what comes once in a step.
-                rank = (0, len(anchors)) if evenness >= _EVEN else (1, per_step)
-                found.append(((*rank, len(anchors), anchors[0]), anchors))
-            if evenness >= _EVEN:
-                break
-    return min(found, key=lambda item: item[0])[1] if found else None
+    begin, end = progress[occurrences[0][[0, -1]]]
+    if 2 * (end - begin) < progress[-1]:
+        return None
+    # Other phases of the program have sizes of their own.
+    third = (end - begin) // 3
+    throughout = [progress[own[0]] <= begin + third and progress[own[-1]] >= end - third for own in occurrences]
+    occurrences, totals = list(compress(occurrences, throughout)), weights[heaviest[throughout]].cumsum()
+    # The smaller shares leave out what comes only once in an epoch.
+    for share in (0.99, 0.9, 0.5):
+        starts = _rounds(occurrences[: np.searchsorted(totals, share * totals[-1]) + 1])
+        if len(starts) >= FEWEST_STEPS:
+            return starts
+    return None
 
 
 def step_series(ledger: Ledger) -> list[Series]:
@@ -111,18 +123,15 @@ def step_series(ledger: Ledger) -> list[Series]:
     rows = ledger.rows
     if ledger.marks is not None:
         return [Series(ledger.marks.step, ledger.marks.start, np.arange(len(rows)))]
-    inside = np.flatnonzero(in_step(rows.step))
-    firsts, steps = factorize(rows.step[inside])
-    series = _like_steps(ledger, inside, firsts, steps)
+    inside, steps, kinds = _steps_with_ids(ledger)
+    alike = np.flatnonzero((np.bincount(kinds)[kinds] >= FEWEST_STEPS)[steps])
+    series = [_series(rows, inside[alike[own]], steps[alike[own]]) for _, own in groups(kinds[steps[alike]])]
     series.sort(key=lambda like: -int(rows.allocated[like.rows].sum()))
-    left = np.ones(len(rows), bool)
-    for like in series:
-        left[like.rows] = False
-    rest = np.flatnonzero(left)
-    mostly_outside = ledger.continuous and 2 * rows.allocated[rest].sum() > rows.allocated.sum()
-    if mostly_outside and (anchors := _recurring(rows[rest])) is not None:
+    rest = np.delete(np.arange(len(rows)), inside[alike])
+    mostly_without = ledger.continuous and 2 * rows.allocated[inside].sum() < rows.allocated.sum()
+    if mostly_without and (anchors := _recurring(rows[rest])) is not None:
         return [Series(np.full(len(anchors), NO_STEP), rows.start[rest[anchors]], rest, inferred=True), *series]
     if series:
         return [series[0]._replace(rows=np.sort(np.concatenate([series[0].rows, rest]))), *series[1:]]
-    opening = inside[np.sort(firsts)]
-    return [Series(rows.step[opening], rows.start[opening], rest[:0])]
+    inside = np.flatnonzero(in_step(rows.step))
+    return [_series(rows, inside, rows.step[inside])._replace(rows=rest[:0])]

@@ -17,7 +17,7 @@ BLOCK_SIZE = 2 << 20
 # TensorFlow cuts its own lines near 15,000 bytes.
 MAX_LINE = 4 << 20
 # Real logs shrink 10 to 40 times, and deflate can reach 1,000.
-MAX_EXPANSION, FREE_EXPANSION = 250, 32 << 20
+MAX_EXPANSION, FREE_EXPANSION = 250, 8 << 20
 # Protobuf's own limit.
 MAX_MESSAGE = 2 << 30
 GZIP_MAGIC = b"\x1f\x8b"

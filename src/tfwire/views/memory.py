@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import shutil
 import textwrap
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from tfwire.memory.answers import peak, short, signed
+from tfwire.units import format_bytes, plural
 from tfwire.views.columns import columns
-from tfwire.views.text import format_bytes, plural, printable
+from tfwire.views.text import printable
 
 if TYPE_CHECKING:
     from tfwire.memory.allocator import Allocator
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from tfwire.memory.trace import MemoryTrace
 
 T = TypeVar("T")
-_STRIP_WIDTH = 72
+_STRIP_WIDTH = 60
 _SCOPE_DEPTH = 3
 
 
@@ -45,7 +47,7 @@ def _holders(title: str, holders: Sequence[Holder], top: int) -> str:
     total = sum(holder.bytes for holder in holders)
 
     def row(holder: Holder) -> Sequence[object]:
-        use = "scratch" if 2 * holder.scratch_bytes > holder.bytes else _some(holder.passed_to)
+        use = "scratch" if 2 * holder.scratch_bytes > holder.requested_bytes else _some(holder.passed_to)
         figures = format_bytes(holder.bytes), _share(holder.bytes, total), holder.buffers or ""
         return short(holder.owner), *figures, _some(holder.shapes), use
 
@@ -53,11 +55,12 @@ def _holders(title: str, holders: Sequence[Holder], top: int) -> str:
 
 
 def _strip(allocator: Allocator) -> str:
-    """Use over time, with a character for the highest use in each stretch of events."""
-    totals = allocator.timeline(2 * _STRIP_WIDTH + 2, owners=0).total
-    width = -(-len(totals) // _STRIP_WIDTH)
+    """A character for the highest use in each stretch of events. Building the graph would take up most of them."""
+    timeline, start = allocator.timeline(100 * _STRIP_WIDTH, owners=0), allocator.steps[0].position
+    totals = timeline.total[bisect_left(timeline.positions, start) :]
+    width = max(1, -(-len(totals) // _STRIP_WIDTH))
     levels = (max(totals[at : at + width]) / max(allocator.peak_bytes, 1) for at in range(0, len(totals), width))
-    return "use over time  " + "".join("▁▂▃▄▅▆▇█"[min(7, int(8 * level))] for level in levels)
+    return "use from step 1 on  " + "".join("▁▂▃▄▅▆▇█"[min(7, int(8 * level))] for level in levels)
 
 
 def _steps(allocator: Allocator, top: int) -> str:
@@ -78,7 +81,7 @@ def _allocator(allocator: Allocator, top: int) -> Iterator[str]:
     yield printable(
         f"{allocator.name}: peak {peak(size, allocator.exact)}, with {format_bytes(allocator.scratch_bytes)} of "
         f"scratch space and {format_bytes(allocator.padding_bytes)} of padding"
-    ) + (f"\n{_strip(allocator)}" if len(allocator.steps) > 0 else "")
+    ) + (f"\n{_strip(allocator)}" if allocator.steps else "")
     if allocator.growth:
         yield _table(
             "growing|per step|by the last step|shape|passed on by",
