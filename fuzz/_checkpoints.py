@@ -44,6 +44,9 @@ def _pieces(data):
 
 def read_all(data, version):
     pieces = _pieces(data)
+    # Writing over a file would wait for the disk.
+    for old in FOLDER.glob("v[12]*"):
+        old.unlink()
     if version == 2:
         (FOLDER / "v2.data-00000-of-00001").write_bytes(next(pieces, b""))
     path = FOLDER / ("v1" if version == 1 else "v2.index")

@@ -275,3 +275,12 @@ def test_small_files_that_claim_too_much_are_refused_within_a_gigabyte(tmp_path)
     for (name, (_, message)), line in zip(CLAIMS.items(), done.stdout.splitlines(), strict=True):
         assert line.startswith(name)
         assert message in line
+
+
+def test_verify_checks_a_folders_older_checkpoints_too(tmp_path):
+    for step in (1, 2):
+        save_checkpoint(tmp_path / f"m-{step}", {"w": np.uint8(1)})
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "m-2"')
+    (tmp_path / "m-1.data-00000-of-00001").write_bytes(b"\2")
+    (problem,) = verify_checkpoint(tmp_path)
+    assert "m-1.data" in problem

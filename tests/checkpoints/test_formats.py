@@ -118,5 +118,5 @@ def test_constants(tmp_path, name):
     assert contents(open_checkpoint(tmp_path / name)) == contents(NUMBERS)
     graph.node.add(name="v", op="VariableV2")
     write()
-    with pytest.raises((TfwireWarning, tfwire.DamagedFileError), match="not frozen|has variables"):
+    with pytest.raises((TfwireWarning, tfwire.DamagedFileError), match=r"not frozen|has variables"):
         open_checkpoint(tmp_path / name)

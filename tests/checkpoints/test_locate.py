@@ -169,3 +169,18 @@ def test_the_cause_is_named(folder, name, data, message):
     for path in (folder / name, folder):
         with pytest.raises(TfwireError, match=message):
             step_of(path)
+
+
+def test_an_older_step_does_not_stand_in_for_an_unusable_one(folder):
+    save(folder, 1, version=1)
+    (folder / "m-2").write_bytes(LFS)
+    state(folder, "m-2")
+    with pytest.raises(TfwireError, match="m-2: is a Git LFS pointer"):
+        step_of(folder)
+
+
+def test_results_among_logs_are_not_a_checkpoint(folder):
+    save_checkpoint(folder / "evaluations.npz", {"step": 1})
+    assert step_of(folder) == 1
+    (folder / "events.out.tfevents.1.host").touch()
+    assert not looks_like_checkpoint(locate(folder))

@@ -24,7 +24,7 @@ ROOT = "recording://bucket"
 def store():
     class Recording(MemoryFileSystem):
         protocol, cachable = "recording", False
-        store, pseudo_dirs, reads = {}, [""], []  # noqa: RUF012
+        store, pseudo_dirs, reads = {}, [""], []
         alter = staticmethod(lambda data: data)
 
         @classmethod

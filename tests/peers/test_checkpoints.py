@@ -223,12 +223,13 @@ def test_an_average_restores(tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_saver_restores_partitioned_variables_after_conversion(tmp_path, version):
-    v1, values = tf.compat.v1, np.arange(20, dtype="f4").reshape(10, 2)
+    v1 = tf.compat.v1
     with tf.Graph().as_default(), v1.Session() as session:
-        weights = v1.get_variable("w", initializer=values, partitioner=v1.fixed_size_partitioner(3))
+        weights = v1.get_variable("w", (10, 2), partitioner=v1.fixed_size_partitioner(3))
         step = v1.train.AdamOptimizer().minimize(tf.reduce_sum(weights))
         session.run(v1.global_variables_initializer())
-        path = v1.train.Saver(write_version=version, sharded=True).save(session, str(tmp_path / "in/m"))
+        values = session.run(weights.as_tensor())
+        path = v1.train.Saver(write_version=version, sharded=True).save(session, str(tmp_path / "in"))
         assert list(convert_checkpoint(path, tmp_path / "out", drop_optimizer=True, version=version).names) == ["w"]
         session.run(step)
         v1.train.Saver([weights]).restore(session, str(tmp_path / "out"))

@@ -19,6 +19,7 @@ _EXPORTS = {
     "convert": "convert_checkpoint",
     "average": "average_checkpoints",
     "diff": "diff_checkpoints",
+    "summary": "summarize",
     "verify": "verify_checkpoint",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

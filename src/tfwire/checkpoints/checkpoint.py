@@ -14,6 +14,7 @@ from tfwire.checkpoints.roles import Role, assign_roles
 from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors
 from tfwire.errors import unknown_name
 from tfwire.files import Location, PathArg, StorageOptions, locate
+from tfwire.units import format_bytes, plural
 
 # By name, so that opening one format does not import the libraries of the others.
 _SOURCES = {
@@ -126,8 +127,9 @@ class Checkpoint(Mapping[str, Array]):
 
     def __repr__(self) -> str:
         size = sum(info.nbytes for info in self.source.info.values())
-        count = f"{len(self):,} tensor{'s' * (len(self) != 1)}"
-        return f"<Checkpoint {str(self.location)!r}: {self.format}, {count}, {size:,} bytes>"
+        return (
+            f"<Checkpoint {str(self.location)!r}: {self.format}, {plural(len(self), 'tensor')}, {format_bytes(size)}>"
+        )
 
 
 def _open(found: Found, mmap: bool = False) -> Checkpoint:

@@ -148,6 +148,8 @@ def _from_state(state: Entry) -> Found:
     for name in dict.fromkeys([path.rpartition("/")[2]] if leaves else [path, path.rpartition("/")[2]]):
         if name and (found := _tensorflow(folder / name)):
             return found
+        if name and name != state.location.name and _file(folder / name):
+            raise _cause(folder / name)
     names = _checkpoints_in(folder, folder.listdir())
     if len(names) > 1:
         raise _several(folder, names, f"{problem}, and ")
@@ -179,7 +181,7 @@ def _from_folder(folder: Location) -> Found:
     if len(names) > 1:
         raise _several(folder, names)
     if names:
-        return resolve(folder / names[0])
+        return _tensorflow(folder / names[0]) or resolve(folder / names[0])
     if found := _bundle(folder / "variables" / "variables") or _bundle(folder):
         return found
     inside = [entry.location.name for entry in entries if entry.is_dir]
@@ -221,12 +223,22 @@ def resolve(location: Location) -> Found:
     raise _cause(location)
 
 
+def every_checkpoint(location: Location) -> list[Location]:
+    """Each checkpoint of a folder that holds several, and otherwise the path itself."""
+    entry = location.find()
+    names = _checkpoints_in(location, location.listdir()) if entry and entry.is_dir else []
+    return [location / name for name in names] if len(names) > 1 else [location]
+
+
 def looks_like_checkpoint(location: Location) -> bool:
     """Whether `resolve` finds a checkpoint here, or has something specific to say about why not."""
     entry, name = location.find(), location.name
     if entry and entry.is_dir:
         entries = location.listdir()
         named = any(not item.is_dir and item.location.name in (STATE_FILE, *SAVED_MODEL_FILES) for item in entries)
+        if any(item.is_dir or "tfevents" in item.location.name for item in entries):
+            # Among logs, an .npz is more likely results than weights.
+            entries = [item for item in entries if kinds.format_by_suffix(item.location.name) is not Format.NPZ]
         return named or bool(_checkpoints_in(location, entries) or _bundle(location / "variables" / "variables"))
     if entry:
         if name in (STATE_FILE, *SAVED_MODEL_FILES) or V2_SHARD.fullmatch(name) or _holds_weights(entry):

@@ -56,7 +56,7 @@ class TensorInfo(NamedTuple):
 
 
 class Tensors(NamedTuple):
-    """Tensors to write. `read` takes a few names, and gives an array for each."""
+    """Tensors to write. `read` takes a few names, and gives an array for each; strings as objects of bytes."""
 
     info: Mapping[str, TensorInfo]
     read: Callable[[Sequence[str]], Mapping[str, Array]]

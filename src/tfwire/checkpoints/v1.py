@@ -28,6 +28,7 @@ SLICE_FIELD, TENSOR_FIELD = SavedTensorSlices.DATA_FIELD_NUMBER, SavedSlice.DATA
 RAW_FIELDS = ("float_val", "double_val", "scomplex_val", "dcomplex_val", "float8_val")
 _FIXED_SIZES = {1: 8, 5: 4}
 _MANY_ENTRIES = 4
+_VARINT_STEP = 1 << 18
 
 
 def list_number(dtype: dtypes.DType) -> int:
@@ -59,13 +60,25 @@ def _field(message: memoryview, number: int) -> memoryview:
     return found[0] if len(found) == 1 else memoryview(b"".join(found))
 
 
-def _values(entry: memoryview, dtype: dtypes.DType) -> Array:
+def _integers(packed: memoryview, dtype: dtypes.DType, count: int) -> Array:
+    """In steps, because varints decode to eight bytes each, whatever the type."""
+    values, position = np.empty(min(count, len(packed)), dtype.numpy), 0
+    for start in range(0, len(values), _VARINT_STEP):
+        step = values[start : start + _VARINT_STEP]
+        numbers, size = decode_varints(packed[position:], len(step))
+        step[:], position = from_list(numbers.view(np.int64), dtype), position + size
+    if position < len(packed):
+        raise DamagedFileError(f"a slice of {count:,} elements holds more values")
+    return values
+
+
+def _values(entry: memoryview, dtype: dtypes.DType, count: int) -> Array:
     tensor, target = _field(_field(entry, SLICE_FIELD), TENSOR_FIELD), dtype.numpy
     if dtype is dtypes.STRING:
         return typed_values(from_binary(TensorProto, tensor, "its slice"), dtype)
     packed = _field(tensor, list_number(dtype))
     if dtype.field not in RAW_FIELDS:
-        return from_list(decode_varints(packed)[0].view(np.int64), dtype)
+        return _integers(packed, dtype, count)
     if len(packed) % dtype.itemsize:
         raise DamagedFileError(f"its slice has {len(packed):,} bytes, which are no whole number of values")
     return np.frombuffer(packed, target)
@@ -128,8 +141,9 @@ class SliceTables(RangeSource):
         block, entries = self._block(part, data, crc)
         if part.detail not in entries:
             raise DamagedFileError("one of its slices is listed but not stored")
-        values = _values(block[entries[part.detail]], self.info[part.name].type)
-        if len(values) != (count := math.prod(part.shape)):
+        count = math.prod(part.shape)
+        values = _values(block[entries[part.detail]], self.info[part.name].type, count)
+        if len(values) != count:
             raise DamagedFileError(f"a slice of {count:,} elements holds {len(values):,} values")
         return values.reshape(part.shape)
 

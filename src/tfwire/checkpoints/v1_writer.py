@@ -15,7 +15,7 @@ from tfwire.checkpoints.source import VERSION, Array, TensorInfo, Tensors, encod
 from tfwire.checkpoints.v1 import RAW_FIELDS, SLICE_FIELD, TENSOR_FIELD, list_number
 from tfwire.errors import LimitError
 from tfwire.protos import SavedSlice, SavedTensorSlices, TensorProto, dtypes
-from tfwire.protos.tensors import to_raw, to_strings
+from tfwire.protos.tensors import to_raw
 from tfwire.wire.ordered import slice_key
 from tfwire.wire.table import TableWriter
 from tfwire.wire.varint import encode_varint, encode_varints
@@ -59,8 +59,7 @@ def _within_limit(tensors: Tensors, name: str, wanted: Sequence[Extents] | None)
     text = (info.nbytes or room) if info.dtype == "string" else 0
     if info.size * worst + text <= room:
         return list(wanted)
-    items = to_strings(tensors.read([name])[name]) if text else []
-    lengths = np.fromiter(map(len, items), np.int64).reshape(info.shape) if text else None
+    lengths = np.fromiter(map(len, tensors.read([name])[name].flat), np.int64).reshape(info.shape) if text else None
 
     def fits(box: Box) -> bool:
         return math.prod(slices.shape_of(box)) * worst + (0 if lengths is None else int(lengths[box].sum())) <= room
@@ -75,7 +74,7 @@ def _embedded(number: int, pieces: list[bytes | memoryview]) -> list[bytes | mem
 
 def _tensor_proto(array: Array, dtype: dtypes.DType) -> list[bytes | memoryview]:
     if dtype is dtypes.STRING:
-        return [TensorProto(string_val=to_strings(array)).SerializeToString()]
+        return [TensorProto(string_val=array.reshape(-1).tolist()).SerializeToString()]
     raw = to_raw(array)
     if dtype.field in RAW_FIELDS:
         return _embedded(list_number(dtype), [raw.data])

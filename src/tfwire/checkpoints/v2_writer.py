@@ -9,7 +9,7 @@ from tfwire.checkpoints import elements, slices
 from tfwire.checkpoints.publish import Publisher
 from tfwire.checkpoints.source import VERSION, Array, Shape, TensorInfo, Tensors, encode_name, shape_proto
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, VersionDef
-from tfwire.protos.tensors import to_raw, to_strings
+from tfwire.protos.tensors import to_raw
 from tfwire.wire.crc import mask
 from tfwire.wire.ordered import slice_key
 from tfwire.wire.table import TableWriter, write_summed
@@ -24,7 +24,7 @@ def _write_values(file: BinaryIO, info: TensorInfo, array: Array) -> tuple[int, 
     if info.type.itemsize:
         return array.nbytes, write_summed(file, to_raw(array).data)
     encode = elements.encode_strings if info.dtype == "string" else elements.encode_variants
-    pieces, crc = encode(to_strings(array))
+    pieces, crc = encode(array.reshape(-1).tolist())
     return sum(map(file.write, pieces)), crc
 
 

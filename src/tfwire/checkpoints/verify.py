@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Iterator
 
 from tfwire.checkpoints.checkpoint import open_checkpoint
+from tfwire.checkpoints.locate import every_checkpoint
 from tfwire.checkpoints.source import Source, batches
 from tfwire.errors import DamagedFileError, LimitError, TfwireWarning
-from tfwire.files import PathArg, StorageOptions
+from tfwire.files import Location, PathArg, StorageOptions, locate
 
 
 def _damage(source: Source, names: list[str]) -> Iterator[str]:
@@ -25,13 +26,9 @@ def _damage(source: Source, names: list[str]) -> Iterator[str]:
         yield from _damage(source, names[len(names) // 2 :])
 
 
-def verify_checkpoint(path: PathArg, *, storage_options: StorageOptions = None) -> list[str]:
-    """One message for each damaged tensor or file; none if the checkpoint is sound.
-
-    A path that holds no checkpoint, or that cannot be read, raises as in `open_checkpoint`.
-    """
+def _problems(location: Location) -> list[str]:
     try:
-        source = open_checkpoint(path, storage_options=storage_options).source
+        source = open_checkpoint(location).source
     except DamagedFileError as error:
         return [str(error)]
     if not source.has_checksums:
@@ -39,3 +36,11 @@ def verify_checkpoint(path: PathArg, *, storage_options: StorageOptions = None) 
         warnings.warn(message, TfwireWarning, stacklevel=2)
     damaged = [message for batch in batches(source.info, source.info) for message in _damage(source, batch)]
     return source.file_problems() + damaged
+
+
+def verify_checkpoint(path: PathArg, *, storage_options: StorageOptions = None) -> list[str]:
+    """One message for each damaged tensor or file; none if all is sound. In a folder, every checkpoint is checked.
+
+    A path that holds no checkpoint, or that cannot be read, raises as in `open_checkpoint`.
+    """
+    return [problem for location in every_checkpoint(locate(path, storage_options)) for problem in _problems(location)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from tfwire.units import format_bytes, format_number, plural
 from tfwire.views.columns import columns
-from tfwire.views.text import format_bytes, format_number, plural, printable
+from tfwire.views.text import printable
 
 if TYPE_CHECKING:
     from tfwire.checkpoints.convert import Conversion

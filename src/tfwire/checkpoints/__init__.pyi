@@ -1,0 +1,11 @@
+from tfwire.checkpoints.average import average_checkpoints as average_checkpoints
+from tfwire.checkpoints.checkpoint import Checkpoint as Checkpoint
+from tfwire.checkpoints.checkpoint import list_variables as list_variables
+from tfwire.checkpoints.checkpoint import load_variable as load_variable
+from tfwire.checkpoints.checkpoint import open_checkpoint as open_checkpoint
+from tfwire.checkpoints.convert import convert_checkpoint as convert_checkpoint
+from tfwire.checkpoints.diff import diff_checkpoints as diff_checkpoints
+from tfwire.checkpoints.save import save_checkpoint as save_checkpoint
+from tfwire.checkpoints.source import TensorInfo as TensorInfo
+from tfwire.checkpoints.summary import summarize as summarize
+from tfwire.checkpoints.verify import verify_checkpoint as verify_checkpoint
