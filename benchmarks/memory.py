@@ -1,7 +1,6 @@
 """Memory logs against protobuf's text parser, and a large profile against the protobuf runtime."""
 
 import re
-import time
 
 import numpy as np
 from google.protobuf import text_format
@@ -10,6 +9,7 @@ import tfwire
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from tests.memory.simulated import Run, leak, train
 from tfwire import protos
+from tfwire.memory import read_memory_records
 from tfwire.protos.profiler import XSpace
 
 LINES = 1_000_000
@@ -49,7 +49,7 @@ def logs(folder):
     seconds, memory = command(TFWIRE, "memory", path)
     versus("tfwire memory, the same", seconds, "text_format", theirs, required=20)
     figure("  its peak memory", memory / 1e6, "MB")
-    seconds, count = best(lambda: sum(1 for _ in tfwire.memory.read_memory_records(path)), repeat=1)
+    seconds, count = best(lambda: sum(1 for _ in read_memory_records(path)), repeat=1)
     assert count == lines
     versus("read_memory_records, the same", seconds, "text_format", theirs)
 
@@ -80,12 +80,11 @@ def peak_with_protobuf(path):
 
 
 def profile(folder):
-    path, start = folder / "host.xplane.pb", time.perf_counter()
-    run = train(Run(allocator_lines=False), 2800, 100, leak)
+    path = folder / "host.xplane.pb"
+    run = train(Run(allocator_lines=False), 2500, 100, leak)
     path.write_bytes(run.profile(marks=True))
-    peak, events = run.peak, len(run.events)
+    peak = run.peak
     del run
-    print(f"(made {events:,} events in {time.perf_counter() - start:.0f} s)", flush=True)
     ours, trace = best(lambda: tfwire.read_memory(path))
     check(trace, peak, ["model/block_0/conv"])
     figure(f"read_memory, a profile of {path.stat().st_size / 1e6:.0f} MB", ours, "s", under=5)

@@ -9,7 +9,7 @@ from tfwire import DamagedFileError, TfwireError, read_memory
 from tfwire.files import locate
 from tfwire.memory import profile
 from tfwire.memory.sources import looks_like_memory
-from tfwire.protos import Event, RunMetadata
+from tfwire.protos import Event, MemoryDump, RunMetadata
 from tfwire.wire.records import frame
 
 RUN = train(Run(), keep=leak)
@@ -61,6 +61,12 @@ def test_a_file_that_is_cut_short_is_refused(read, source):
     for size in (len(data) // 2, len(data) - 1):
         with pytest.raises(DamagedFileError if source == "profile" else TfwireError, match="input: "):
             read(data[:size])
+
+
+@pytest.mark.parametrize("chunk", [{}, {"size": -1}, {"size": 256, "requested_size": 257, "in_use": True}])
+def test_a_dump_with_an_impossible_chunk_is_refused(read, chunk):
+    with pytest.raises(DamagedFileError, match="has a chunk of"):
+        read(MemoryDump(allocator_name=ALLOCATOR, chunk=[chunk], stats={}).SerializeToString())
 
 
 @pytest.mark.parametrize("source", ["text", "profile", "run_metadata", "binary_dump"])

@@ -181,6 +181,11 @@ def test_too_many_allocators_are_refused(read):
         read("".join(f"New Peak memory usage of 1 bytes for a{number}_\n" for number in range(10_002)))
 
 
+def test_too_many_failures_are_refused(read):
+    with pytest.raises(LimitError, match="failed allocations"):
+        read("Allocator (a) ran out of memory trying to allocate 1B\n" * 10_001)
+
+
 def test_a_progress_bar_may_redraw_for_longer_than_a_line(read):
     assert findings(read("\r 50%|#####     | 5/10" * 400_000 + TEXT)) == findings(read(TEXT))
 

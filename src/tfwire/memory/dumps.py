@@ -9,13 +9,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfwire.errors import DamagedFileError
+from tfwire.errors import DamagedFileError, LimitError
 from tfwire.memory.ledger import GRANULE, qualified
 from tfwire.protos import MemoryDump
 from tfwire.protos.codec import from_binary
 from tfwire.protos.dtypes import BY_NAME
 
 UNNAMED_ALLOCATOR = "(unnamed)"
+# The allocator tries for ten seconds before each, so this is more than a day of failing.
+MAX_FAILURES = 10_000
 _UNITS = "KMGTP"
 _C_TYPES = {"float": "float32", "double": "float64", "half": "float16"}
 _LARGEST = 10**18
@@ -184,14 +186,19 @@ class DumpReader:
             dump.request = request
 
 
-def read_text_dumps(lines: Iterable[tuple[str, str, int, float]]) -> tuple[list[Dump], Counter[tuple[str, int]]]:
+def read_text_dumps(
+    lines: Iterable[tuple[str, str, int, float]], where: str
+) -> tuple[list[Dump], Counter[tuple[str, int]]]:
     """The failures and the harmless warnings in lines, each given with its process, position and time."""
     readers: dict[str, DumpReader] = {}
+    dumps: list[Dump] = []
     for process, line, position, time in lines:
-        if process not in readers:
-            readers[process] = DumpReader(process)
-        readers[process].read(line, position, time)
-    dumps = sorted((dump for reader in readers.values() for dump in reader.dumps), key=lambda dump: dump.position or 0)
+        reader = readers.get(process) or readers.setdefault(process, DumpReader(process))
+        known = len(reader.dumps)
+        reader.read(line, position, time)
+        dumps += reader.dumps[known:]
+        if len(dumps) > MAX_FAILURES:
+            raise LimitError(f"{where}: has more than {MAX_FAILURES:,} failed allocations; read a part of it")
     return dumps, Counter({key: count for reader in readers.values() for key, count in reader.harmless.items()})
 
 
@@ -200,9 +207,11 @@ def read_binary_dump(data: bytes, where: str) -> Dump:
     message = from_binary(MemoryDump, data, where)
     dump = Dump(message.allocator_name, allocations=message.stats.num_allocs)
     for chunk in message.chunk:
-        if not 0 <= chunk.requested_size <= chunk.size < _LARGEST and (chunk.in_use or not 0 <= chunk.size < _LARGEST):
-            raise DamagedFileError(f"{where}: a chunk of {chunk.size} bytes holds {chunk.requested_size}")
-        dump.add_chunk(chunk.address, chunk.size, chunk.in_use, chunk.op_name, chunk.requested_size * chunk.in_use)
+        # A free chunk keeps the request of its last user.
+        requested = chunk.requested_size * chunk.in_use
+        if not (0 < chunk.size < _LARGEST and 0 <= requested <= chunk.size):
+            raise DamagedFileError(f"{where}: the memory dump has a chunk of {chunk.size} bytes that holds {requested}")
+        dump.add_chunk(chunk.address, chunk.size, chunk.in_use, chunk.op_name, requested)
     # The statistics come last, so a file without them is cut short.
     if not message.HasField("stats") or not 0 <= message.stats.bytes_in_use <= message.stats.peak_bytes_in_use:
         raise DamagedFileError(f"{where}: the memory dump is cut short, or its statistics contradict each other")

@@ -124,9 +124,9 @@ def _batches(plane: Fields, where: str) -> Iterator[tuple[Spans, Array]]:
     _, lines = plane.children(key_of(XPlane, "lines"))
     rows, spans = lines.every(key_of(XLine, "events"))
     _check(plane, where)
-    # Picoseconds since 1970 do not fit 64 bits.
+    # Picoseconds since 1970 do not fit 64 bits, so they count from a line in the middle.
     nanoseconds = lines.last(key_of(XLine, "timestamp_ns")).varint()[rows]
-    origins = (nanoseconds - nanoseconds.min(initial=NEVER)) * 1000
+    origins = (nanoseconds - nanoseconds[len(rows) // 2 :][:1]) * 1000
     return ((spans[at : at + _BATCH], origins[at : at + _BATCH]) for at in range(0, max(len(spans), 1), _BATCH))
 
 
@@ -151,6 +151,9 @@ def _read_plane(plane: Fields, where: str) -> _Batch:
     order = order_of(np.concatenate([part.ps for part in parts]))
     columns = {name: np.concatenate([vars(part).pop(name) for part in parts])[order] for name in list(vars(parts[0]))}
     marks = Columns.join(all_marks)
+    first = min(columns["ps"].min(initial=NEVER), marks.ps.min(initial=NEVER))
+    columns["ps"] -= first
+    marks.ps[:] -= first
     return _Batch(Columns(**columns), marks[order_of(marks.ps)], list(strings))
 
 
@@ -232,8 +235,8 @@ def _ledgers(plane: _Batch, label: str, where: str) -> Iterator[Ledger]:
     memory, marks, strings = plane
     if len(marks):
         # Keras marks both "train" and "test" steps, and only those of one name are alike.
-        firsts, names = factorize(marks.name)
-        marks = marks[names == np.argmax(np.bincount(names, minlength=len(firsts)))]
+        _, names = factorize(marks.name)
+        marks = marks[names == np.argmax(np.bincount(names))]
     allocators = list(groups(memory.allocator_name))
     check_allocator_count(len(allocators), where)
     for code, rows in allocators:

@@ -91,9 +91,10 @@ class _Findings:
     def _read_text(self, log: Log, label: str) -> None:
         where = log.where
         ledgers, prefixes = replay(log)
-        lines = log.records[Kind.DUMP]
-        processes, texts = map(prefixes.__getitem__, lines.process.tolist()), map(log.texts.__getitem__, lines.text)
-        dumps, harmless = read_text_dumps(zip(processes, texts, lines.line.tolist(), lines.time.tolist(), strict=True))
+        rows = log.records[Kind.DUMP]
+        processes, texts = map(prefixes.__getitem__, rows.process), map(log.texts.__getitem__, rows.text)
+        lines = zip(processes, texts, rows.line.tolist(), rows.time.tolist(), strict=True)
+        dumps, harmless = read_text_dumps(lines, where)
         if not (ledgers or dumps or harmless):
             raise TfwireError(f"{where}: no memory records: {_why_empty(log)}")
         if ledgers:

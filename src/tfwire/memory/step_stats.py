@@ -6,10 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
 from tfwire.errors import TfwireError
+from tfwire.events.chunks import ChunkReader
+from tfwire.events.damage import DamageLog
+from tfwire.events.runs import EventFile, find_files
+from tfwire.events.values import scan_events
 from tfwire.files import Location
 from tfwire.memory.columns import Columns, order_of
 from tfwire.memory.ledger import (
@@ -23,8 +28,9 @@ from tfwire.memory.ledger import (
     tensor_name,
     tensor_names,
 )
-from tfwire.protos import AllocatorMemoryUsed, NodeExecStats, RunMetadata
+from tfwire.protos import AllocatorMemoryUsed, Event, NodeExecStats, RunMetadata, TaggedRunMetadata
 from tfwire.protos.codec import from_binary
+from tfwire.wire.scan import key_of
 
 _HOW = (
     "Session.run writes them with RunOptions(trace_level=FULL_TRACE), and TensorFlow 2's trace_export does not. "
@@ -138,7 +144,7 @@ def _ledgers(traces: Iterable[tuple[int, RunMetadata]], where: str) -> list[Ledg
         known: dict[tuple[str, str], dict[int, _Buffer]] = defaultdict(dict)
         # The devices of one task share their allocators.
         tasks = [(_TASK.findall(device.device)[0], device) for device in metadata.step_stats.dev_stats]
-        nodes = [(task, node) for task, device in tasks for node in device.node_stats]
+        nodes = [(task, node) for task, device in tasks for node in device.node_stats if node.memory or node.output]
         for task, node in sorted(nodes, key=lambda item: (item[1].all_start_micros, item[1].all_start_nanos)):
             origin = node.all_start_micros if origin is None else origin
             for memory in node.memory:
@@ -164,24 +170,25 @@ def read_run_metadata(data: bytes, where: str) -> list[Ledger]:
     return ledgers
 
 
-def _traces(files: list[Location], where: str) -> Iterator[tuple[int, RunMetadata]]:
-    from tfwire.events.raw import read_events
-
-    for event in read_events(files):
-        if event.HasField("tagged_run_metadata"):
-            yield event.step, from_binary(RunMetadata, event.tagged_run_metadata.run_metadata, where)
+def _traces(files: list[EventFile]) -> Iterator[tuple[str, int, RunMetadata]]:
+    """The run and step of each trace. The scanner passes over the other events."""
+    reader = ChunkReader(files, DamageLog(strict=False))
+    for chunk in reader.read(lambda records, _: scan_events(records)):
+        tagged = chunk.content.last(key_of(Event, "tagged_run_metadata"))
+        steps, tagged = chunk.content.last(key_of(Event, "step"))[tagged.present], tagged[tagged.present]
+        for piece, step, data in zip(chunk.piece_at(tagged.starts), steps.varint().tolist(), tagged, strict=True):
+            file = files[chunk.task.first_file + piece]
+            trace = from_binary(TaggedRunMetadata, data, file.location).run_metadata
+            yield file.run, step, from_binary(RunMetadata, trace, file.location)
+    reader.damage.warn()
 
 
 def read_traced_runs(logs: Location) -> list[Ledger]:
     """The traced steps in an event file, or in the runs below a folder."""
-    from tfwire.events.runs import find_files
-
-    runs: dict[str, list[Location]] = defaultdict(list)
-    for file in find_files([logs], waiting=True):
-        runs[file.run].append(file.location)
-    if not runs:
+    if not (files := find_files([logs], waiting=True)):
         raise TfwireError(f"{logs}: no profile (.xplane.pb) and no event files here or below; name a memory log itself")
-    traced = {run: found for run, files in runs.items() if (found := _ledgers(_traces(files, str(logs)), str(logs)))}
+    runs = groupby(_traces(files), lambda trace: trace[0])
+    traced = {run: found for run, own in runs if (found := _ledgers((trace[1:] for trace in own), str(logs)))}
     if not traced:
         raise TfwireError(f"{logs}: no profile, and the event logs have no allocation records. {_HOW}")
     for run, ledgers in traced.items():

@@ -82,7 +82,9 @@ def _series(rows: Columns, members: Array, steps: Array) -> Series:
 def _rounds(occurrences: list[Array]) -> Array:
     """The rows that begin the shortest stretches in which every kind occurs. The rarest kind begins each."""
     anchors = min(occurrences, key=len)
-    complete = np.maximum.reduce([np.append(rows, NEVER)[np.searchsorted(rows, anchors)] for rows in occurrences])
+    complete: Array = np.maximum.reduce(
+        [np.append(rows, NEVER)[np.searchsorted(rows, anchors)] for rows in occurrences]
+    )
     successors, chain = np.searchsorted(anchors, complete, "right").tolist(), [0]
     while (following := successors[chain[-1]]) < len(anchors):
         chain.append(following)
@@ -103,7 +105,7 @@ def _recurring(rows: Columns) -> Array | None:
     if not occurrences:
         return None
     progress = rows.requested.cumsum()
-    begin, end = progress[occurrences[0][[0, -1]]]
+    begin, end = progress[occurrences[0][0]], progress[occurrences[0][-1]]
     if 2 * (end - begin) < progress[-1]:
         return None
     # Other phases of the program have sizes of their own.

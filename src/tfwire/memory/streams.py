@@ -16,8 +16,8 @@ from tfwire.files.workers import ordered_map
 BLOCK_SIZE = 2 << 20
 # TensorFlow cuts its own lines near 15,000 bytes.
 MAX_LINE = 4 << 20
-# Real logs shrink 10 to 40 times, and deflate can reach 1,000.
-MAX_EXPANSION, FREE_EXPANSION = 250, 8 << 20
+# Real logs shrink about 30 times, and deflate can reach 1,000.
+MAX_EXPANSION, FREE_EXPANSION = 250, 1 << 20
 # Protobuf's own limit.
 MAX_MESSAGE = 2 << 30
 GZIP_MAGIC = b"\x1f\x8b"
