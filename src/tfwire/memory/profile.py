@@ -43,6 +43,7 @@ _STATS = (*_NUMBERS, *_STRINGS, "step_num")
 _ALLOCATION, _FREE = "MemoryAllocation", "MemoryDeallocation"
 # So many events at a time stay in the cache.
 _BATCH = 1 << 13
+_LINE_BYTES = 4 << 20
 _FAR_HIGHER = 1.1
 _SHAPE = re.compile(r"\[((?:\d{1,18},)*\d{1,18})?\]")
 
@@ -119,15 +120,27 @@ def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: 
     return _Batch(Columns(sign=sign[chosen], ps=ps[chosen], **memory), marks, texts)
 
 
+def _events_of(lines: Spans, where: str) -> tuple[Spans, Array]:
+    """The events, each with the nanosecond from which its offset counts."""
+    fields = scan(lines)
+    rows, spans = fields.every(key_of(XLine, "events"))
+    _check(fields, where)
+    return spans, fields.last(key_of(XLine, "timestamp_ns")).varint()[rows]
+
+
 def _batches(plane: Fields, where: str) -> Iterator[tuple[Spans, Array]]:
-    """The events, each with the time from which its offset counts."""
-    _, lines = plane.children(key_of(XPlane, "lines"))
-    rows, spans = lines.every(key_of(XLine, "events"))
+    """Some events at a time, with the picosecond from which each offset counts. There is at least one batch."""
+    _, lines = plane.every(key_of(XPlane, "lines"))
     _check(plane, where)
-    # Picoseconds since 1970 do not fit 64 bits, so they count from a line in the middle.
-    nanoseconds = lines.last(key_of(XLine, "timestamp_ns")).varint()[rows]
-    origins = (nanoseconds - nanoseconds[len(rows) // 2 :][:1]) * 1000
-    return ((spans[at : at + _BATCH], origins[at : at + _BATCH]) for at in range(0, max(len(spans), 1), _BATCH))
+    yield lines[:0], np.empty(0, np.int64)
+    # Short lines go together, and long ones side by side.
+    shares = (lines[rows] for _, rows in groups(lines.starts // _LINE_BYTES))
+    zero = None
+    for spans, nanoseconds in ordered_map(partial(_events_of, where=where), shares, LocalLocation.concurrency):
+        for at in range(0, len(spans), _BATCH):
+            # Picoseconds since 1970 do not fit 64 bits.
+            zero = nanoseconds[0] if zero is None else zero
+            yield spans[at : at + _BATCH], (nanoseconds[at : at + _BATCH] - zero) * 1000
 
 
 def _read_plane(plane: Fields, where: str) -> _Batch:
