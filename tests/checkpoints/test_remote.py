@@ -51,11 +51,11 @@ def test_only_what_is_needed_is_fetched(store, name, version):
     save_checkpoint(f"{ROOT}/{name}", TENSORS, version=version)
     assert summarize(ROOT)["totals"]["all"]["nbytes"] == 2_400_000
     assert not any(".data" in name for name, _ in store.reads)
-    assert fetched(store) < (40_000 if name == "m.npz" else 1000)
+    assert fetched(store) < (8000 if name == "m.npz" else 1000)
     checkpoint = open_checkpoint(f"{ROOT}/{name}")
     fetched(store)
     assert np.array_equal(checkpoint["b"], TENSORS["b"])
-    assert fetched(store) < (820_000 if name == "m.npz" else 800_100)
+    assert fetched(store) < 800_200
 
 
 @pytest.mark.parametrize("version", [1, 2])

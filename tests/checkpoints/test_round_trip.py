@@ -38,6 +38,7 @@ def test_arrays_in_any_layout(tmp_path, name, version):
     grid = np.arange(24, dtype="f4").reshape(4, 6)
     tensors = {
         "transposed": grid.T,
+        "large and transposed": np.arange(1100 * 1001, dtype="f4").reshape(1100, 1001).T,
         "strided": grid[::-2, 1::2],
         "broadcast": np.broadcast_to(np.int16(-3), (2, 2)),
         "big-endian": grid.astype(">f8").T,

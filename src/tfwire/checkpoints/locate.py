@@ -30,6 +30,11 @@ class Found(NamedTuple):
     files: tuple[Entry, ...]
 
 
+def lookups(location: Location) -> int:
+    """How many small requests to have in flight. Locally one is over before a thread would have started."""
+    return 1 if location.is_local else location.concurrency
+
+
 def _file(location: Location) -> Entry | None:
     entry = location.find()
     return entry if entry and not entry.is_dir else None
@@ -105,7 +110,7 @@ def _checkpoints_in(folder: Location, entries: list[Entry]) -> list[str]:
             unsure.setdefault(f"{match['prefix']}-?????-of-{match['count']}", entry)
         elif not (V2_SHARD.fullmatch(name) or _NOT_V1.search(name) or name.removesuffix(INDEX) in names):
             unsure[name.removesuffix(INDEX)] = entry
-    tables = ordered_map(kinds.is_table, unsure.values(), 1 if folder.is_local else folder.concurrency)
+    tables = ordered_map(kinds.is_table, unsure.values(), lookups(folder))
     names.update(name for name, is_table in zip(unsure, tables, strict=True) if is_table)
     return sorted(names) or [name for name, entry in files.items() if _holds_weights(entry)]
 

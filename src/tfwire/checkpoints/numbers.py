@@ -15,7 +15,7 @@ from tfwire.files.workers import ordered_map
 from tfwire.protos.dtypes import DType
 
 R = TypeVar("R")
-_CHUNK, _TASK = 1 << 16, 1 << 20
+_CHUNK, _TASK, _STRIP = 1 << 16, 1 << 20, 32
 
 
 def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
@@ -30,6 +30,16 @@ def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
 
     tasks = range(0, size, _TASK)
     return [result for results in ordered_map(task, tasks, LocalLocation.concurrency) for result in results]
+
+
+def row_major(array: Array) -> Array:
+    """Copy a large transposed array in narrow strips. In one go, NumPy would miss the cache on every element."""
+    if array.ndim < 2 or array.size < _TASK or abs(array.strides[-1]) <= abs(array.strides[-2]):
+        return array
+    result = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[-1], _STRIP):
+        result[..., start : start + _STRIP] = array[..., start : start + _STRIP]
+    return result
 
 
 def widened(values: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tfwire.checkpoints import kinds
 from tfwire.checkpoints.fetch import DataFile, piece_size, require_unchanged
+from tfwire.checkpoints.locate import lookups
 from tfwire.checkpoints.slices import Box
 from tfwire.checkpoints.source import Array, Shape, Source, located
 from tfwire.errors import AccessError, TfwireError
@@ -21,8 +22,8 @@ from tfwire.files.workers import ordered_map
 
 # Locally, a range above this size is cheaper to read into its own array than to copy out.
 _LOCAL_RUN_SIZE, _LOCAL_SMALL_SIZE = 1 << 20, 64 << 10
-# Ranges this close count as neighbours: the bytes between are padding.
-_MAX_GAP = 64
+# Ranges this close count as neighbours: the bytes between are padding, or a zip's header.
+_MAX_GAP = 256
 _ALIGNMENT = 64
 
 
@@ -100,7 +101,7 @@ class RangeSource(Source):
         problems = ordered_map(
             lambda part: self.shortfall(part.shard, part.offset + part.size),
             lasts.values(),
-            1 if self.found.location.is_local else workers,
+            lookups(self.found.location),
         )
         for part, problem in zip(lasts.values(), problems, strict=True):
             if problem:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from tfwire.checkpoints import kinds
 from tfwire.checkpoints.checkpoint import Checkpoint
 from tfwire.checkpoints.kinds import Format
+from tfwire.checkpoints.numbers import row_major
 from tfwire.checkpoints.publish import Publisher, members
 from tfwire.checkpoints.slices import WHOLE, Extents, check_count, tiling
 from tfwire.checkpoints.source import Array, Shape, TensorInfo, Tensors
@@ -146,7 +147,7 @@ def _as_tensors(values: Mapping[str, ArrayLike], where: object) -> Tensors:
             arrays[name], info[name] = _prepare(value)
         except (TfwireError, ValueError) as error:
             raise UsageError(f"{where}: tensor {name!r}: {error}") from None
-    return Tensors(info, lambda names: {name: arrays[name] for name in names})
+    return Tensors(info, lambda names: {name: row_major(arrays[name]) for name in names})
 
 
 def _extents(index: slice | tuple[slice, ...], shape: Shape) -> Extents:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfwire.checkpoints import slices
 from tfwire.checkpoints.fetch import DataFile
-from tfwire.checkpoints.locate import Found
+from tfwire.checkpoints.locate import Found, lookups
 from tfwire.checkpoints.ranges import Part, RangeSource
 from tfwire.checkpoints.source import Array, TensorInfo, check_version, encode_name, located, parsing
 from tfwire.errors import DamagedFileError, TfwireError
@@ -102,7 +102,7 @@ class SliceTables(RangeSource):
     def __init__(self, found: Found, mmap: bool) -> None:
         super().__init__(found, mmap)
         self.files = [DataFile(file.location, file) for file in found.files]
-        opened = list(ordered_map(_open, found.files, found.location.concurrency))
+        opened = list(ordered_map(_open, found.files, lookups(found.location)))
         self.tables = [table for table, _ in opened]
         info: dict[str, TensorInfo] = {}
         # Each slice of a tensor, and the shard that has it.

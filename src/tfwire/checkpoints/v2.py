@@ -10,7 +10,7 @@ import numpy as np
 
 from tfwire.checkpoints import elements, kinds, slices
 from tfwire.checkpoints.fetch import DataFile
-from tfwire.checkpoints.locate import Found
+from tfwire.checkpoints.locate import Found, lookups
 from tfwire.checkpoints.ranges import Part, RangeSource
 from tfwire.checkpoints.source import Array, Shape, TensorInfo, check_version, encode_name, located, parsing
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
@@ -149,5 +149,5 @@ class Bundle(RangeSource):
     def shard_problems(self) -> list[str]:
         ends = self._ends.tolist()
         used = [shard for shard, end in enumerate(ends) if end]
-        problems = ordered_map(lambda shard: self.shortfall(shard, ends[shard]), used, self.found.location.concurrency)
+        problems = ordered_map(lambda shard: self.shortfall(shard, ends[shard]), used, lookups(self.found.location))
         return [f"{self.files[s].location}: {problem}" for s, problem in zip(used, problems, strict=True) if problem]
