@@ -74,3 +74,12 @@ def test_without_keeps_every_other_byte():
 def test_intern_numbers_distinct_values_in_order_of_appearance():
     codes, names = Spans.of(b"b", b"", b"a", b"b").intern()
     assert (codes.tolist(), names.to_pylist()) == ([0, 1, 2, 0], [b"b", b"", b"a"])
+
+
+def test_many_kinds_of_key_take_few_leaps(monkeypatch):
+    leaps, leap = [], scan_module._leap
+    monkeypatch.setattr(scan_module, "_leap", lambda *given: leaps.append(1) or leap(*given))
+    message = b"".join(encode_varint(key(number, VARINT)) + b"\x07" + delimited(1, b"") * 9 for number in range(2, 500))
+    fields = scan(Spans.of(message))
+    assert (len(fields.every(key(1, LEN))[0]), fields.last(key(499, VARINT)).varint()) == (498 * 9, [7])
+    assert len(leaps) <= 12

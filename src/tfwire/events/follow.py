@@ -71,7 +71,7 @@ class Follower:
             file
             for file in find_files(self._roots, waiting=True)
             if self._runs(file.run)
-            and ((known := self._progress.get(file.name)) is None or known.state != (file.size, file.version))
+            and ((known := self._progress.get(file.location.path)) is None or known.state != (file.size, file.version))
         ]
 
     def poll(self) -> pa.Table:
@@ -86,7 +86,7 @@ class Follower:
                     raise
 
     def _read(self, files: list[EventFile]) -> pa.Table:
-        progress = [self._progress.setdefault(file.name, _Progress()) for file in files]
+        progress = [self._progress.setdefault(file.location.path, _Progress()) for file in files]
         starts = [known.start(file) for known, file in zip(progress, files, strict=True)]
         reader = ChunkReader(files, DamageLog(self._strict), starts, growing=True)
         batches, anchors = [], dict[int, bytes]()

@@ -11,6 +11,7 @@ The rules are the runtime's: the last value wins, embedded messages merge, and u
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _BEYOND = 1 << 40
 # With fewer cursors than this, a round costs more in calls than in work.
 _FEW_CURSORS = 256
 _LEAP_BYTES = 1 << 20
+_MOST_KEY_BYTES = 10
 
 
 def key(number: int, wire_type: int) -> int:
@@ -102,8 +104,9 @@ def _leap(
     """
     key_bytes.update(buffer.take(positions).tolist())
     window = buffer[positions[0] : min(positions[0] + _LEAP_BYTES, limits[-1])]
-    likely = np.zeros(len(window), bool)
-    for byte in key_bytes:
+    # Each new key ends a leap early, so with many kinds of key it is cheaper to try every byte.
+    likely = np.full(len(window), len(key_bytes) > _MOST_KEY_BYTES)
+    for byte in islice(key_bytes, _MOST_KEY_BYTES):
         likely |= window == byte
     candidates = np.flatnonzero(likely) + positions[0]
     firsts = np.searchsorted(candidates, positions)
