@@ -29,6 +29,8 @@ _EXPORTS = {
     "views.tables": "write_table",
     "views.media": "write_graphs write_media",
     "views.dataset": "export_dataset",
+    "views.figures": "plot_scalars",
+    "views.report": "write_report",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -38,6 +38,8 @@ from tfwire.protos.tensors import to_shape as to_shape
 from tfwire.protos.tensors import to_shape_proto as to_shape_proto
 from tfwire.protos.tensors import to_tensor_proto as to_tensor_proto
 from tfwire.views.dataset import export_dataset as export_dataset
+from tfwire.views.figures import plot_scalars as plot_scalars
 from tfwire.views.media import write_graphs as write_graphs
 from tfwire.views.media import write_media as write_media
+from tfwire.views.report import write_report as write_report
 from tfwire.views.tables import write_table as write_table

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -105,3 +108,17 @@ def test_only_the_index_and_the_wanted_tensor_are_fetched(s3, requests, cli):
 
     assert (cli("show", prefix).status, fetched()) == (0, [])
     assert (tfwire.open_checkpoint(prefix)["b"].sum(), fetched()) == (100_000, ["bytes=400000-799999"])
+
+
+def test_the_writer_publishes_at_exit_and_from_a_forked_child(s3):
+    program = """
+import multiprocessing, sys, tfwire
+writer = tfwire.SummaryWriter(sys.argv[1])
+writer.add_scalar("x", 1, 1)
+child = multiprocessing.get_context("fork").Process(target=writer.add_scalar, args=("x", 2, 2))
+child.start()
+child.join()
+writer.add_scalar("x", 3, 3)
+"""
+    subprocess.run([sys.executable, "-c", program, url := f"{s3[1]}/run"], check=True, timeout=120)
+    assert sorted(tfwire.read_scalars(url)["step"].to_pylist()) == [1, 2, 3]
