@@ -12,7 +12,10 @@ def color(index: int) -> str:
     """As #rrggbb. Past the first ten, each hue falls in the widest gap between those before it."""
     if index < len(PALETTE):
         return PALETTE[index]
-    channels = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, (0.42, 0.54, 0.66)[index % 3], 0.62)
+    hue = index * _GOLDEN_TURN % 1
+    # Yellow looks far lighter than blue of the same lightness.
+    brightness = colorsys.rgb_to_yiq(*colorsys.hls_to_rgb(hue, 0.5, 1))[0]
+    channels = colorsys.hls_to_rgb(hue, (0.66, 0.73, 0.8)[index % 3] - 0.4 * brightness, 0.64)
     return "#" + bytes(round(255 * channel) for channel in channels).hex()
 
 

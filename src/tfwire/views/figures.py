@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from tfwire.errors import TfwireWarning, UsageError
 from tfwire.views.axes import time_unit
+from tfwire.views.bands import prepared
 from tfwire.views.colors import color
-from tfwire.views.curves import Columns, XAxis, prepared
+from tfwire.views.curves import Columns, XAxis
 from tfwire.views.thinning import fair_share, thin
 
 if TYPE_CHECKING:
@@ -82,14 +83,12 @@ def plot_scalars(
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise UsageError("plot_scalars takes a table, as in plot_scalars(read_scalars(path))")
     curves = prepared(table if isinstance(table, pa.Table) else pa.table(table), x, smooth, group, align)
-    if not len(curves.sizes):
-        raise UsageError("the table has no rows to plot")
-    tags = list(curves.by_tag())
+    tags = list(curves.by_tag().items())
     if len(tags) > MAX_CHARTS:
         message = f"drew the first {MAX_CHARTS} of {len(tags):,} tags; choose with read_scalars(tags=)"
         warnings.warn(message, TfwireWarning, stacklevel=2)
         del tags[MAX_CHARTS:]
-    most = fair_share(np.concatenate([part.sizes for _, part in tags]), 1, MAX_POINTS, MAX_CURVE_POINTS)
+    most = fair_share(np.concatenate([curves.sizes[own] for _, own in tags]), 1, MAX_POINTS, MAX_CURVE_POINTS)
     unit, length = time_unit(np.fmax.reduce(curves.columns["time"])) if x == "time" else ("step", 1)
 
     columns = min(columns, len(tags))
@@ -104,8 +103,8 @@ def plot_scalars(
     }
     layout["grid"]["ygap"] = _GAP / (_CHART_HEIGHT + _GAP)
     data, listed = [], set[int]()
-    for number, (tag, whole) in enumerate(tags, 1):
-        suffix, part = str(number) * (number > 1), thin(whole, max(most, FEWEST_CURVE_POINTS))
+    for number, (tag, own) in enumerate(tags, 1):
+        suffix, part = str(number) * (number > 1), thin(curves.select(own), max(most, FEWEST_CURVE_POINTS))
         layout[f"xaxis{suffix}"] = {"title": {"text": unit, "standoff": 4}}
         layout[f"yaxis{suffix}"] = {"type": "log" if logy else "linear", "exponentformat": "e"}
         place = {"xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "x": 0, "y": 1, "yanchor": "bottom"}

@@ -13,19 +13,18 @@ from tfwire.events.grouping import places_within
 from tfwire.units import format_number, plural
 from tfwire.views.axes import Axis, time_unit
 from tfwire.views.colors import terminal_color
-from tfwire.views.curves import Curves, Floats, XAxis, goes_back
+from tfwire.views.curves import Curves, Floats, XAxis
 from tfwire.views.text import printable
 from tfwire.views.thinning import thin
 
 # Without --tag, or with a wide glob, more would only scroll past.
 MAX_CHARTS = 24
-MAX_LEGEND_LINES = 4
 _NARROWEST, _LOWEST, _HIGHEST = 60, 10, 30
 # A chart's title, axis and labels.
 _FRAME_LINES = 3
 _MARKS = "*o+x#@%=&~" + string.ascii_uppercase + "abcdefghijkmnpqrstuvwyz"
 _BRAILLE, _DOTS = 0x2800, np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]], np.uint32)
-_NOT_FINITE = "!"
+_NOT_FINITE, _EDGE = "!", "."
 _BOLD, _DIM = "1", "2"
 
 # Pieces of text, each with its SGR code.
@@ -72,7 +71,7 @@ class Plot:
         """`x` runs from 0 to 1."""
         across, down = (2, 4) if self._color else (1, 1)
         names = [curves.owners[owner] for owner in curves.owner]
-        curve_of, joined = np.arange(len(names)).repeat(curves.sizes), ~goes_back(curves)
+        curve_of, joined = np.arange(len(names)).repeat(curves.sizes), ~curves.goes_back()
         joined[curves.bounds[:-1]] = False
         x = x * (width * across - 1)
 
@@ -80,15 +79,9 @@ class Plot:
             return _pixels(x, (1 - y_axis.share(curves.columns[column])) * (height * down - 1), joined)
 
         glyphs, curve = np.full((height, width), ord(" "), np.uint32), np.full((height, width), -1)
-        if "low" in curves.columns:
-            top, bottom = np.full((len(names), width), height), np.full((len(names), width), -1)
-            for column, row, point in map(trace, ("low", "high")):
-                np.minimum.at(top, (curve_of[point], column // across), row // down)
-                np.maximum.at(bottom, (curve_of[point], column // across), row // down)
-            rows = np.arange(height)[:, None]
-            for index in range(len(names)):
-                band = (top[index] <= rows) & (rows <= bottom[index])
-                glyphs[band], curve[band] = ord("░" if self._color else "."), index
+        for column, row, point in (trace(edge) for edge in ("low", "high") if edge in curves.columns):
+            cells = row // down, column // across
+            glyphs[cells], curve[cells] = ord(_EDGE), curve_of[point]
         column, row, point = trace("value")
         cells = row // down, column // across
         curve[cells] = curve_of[point]
@@ -108,8 +101,7 @@ class Plot:
 
     def _title(self, tag: str, curves: Curves, width: int) -> Line:
         values = curves.columns["value"]
-        lasts = values[curves.bounds[1:] - 1]
-        ends = dict.fromkeys(format_number(pick.reduce(lasts)) for pick in (np.fmin, np.fmax))
+        ends = dict.fromkeys(format_number(pick.reduce(curves.lasts)) for pick in (np.fmin, np.fmax))
         remarks = [f"last {' .. '.join(ends)}"]
         if lost := np.count_nonzero(~np.isfinite(values)):
             remarks.insert(0, f"{_NOT_FINITE} {lost:,} NaN or infinite")
@@ -124,13 +116,13 @@ class Plot:
         curves, rows = thin(whole, 16 * width), height - _FRAME_LINES
         x = curves.columns[self._x].astype(np.float64)
         unit, length = time_unit(np.fmax.reduce(x)) if self._x == "time" else ("step", 1)
-        x_axis = Axis(x / length, whole=self._x == "step")
+        x_axis = Axis(x, whole=True) if self._x == "step" else Axis(np.append(x / length, [0, 1e-3]))
         drawn = [curves.columns[name] for name in ("value", "low", "high") if name in curves.columns]
         y_axis = Axis(np.concatenate(drawn), log=self._logy)
         down = 4 if self._color else 1
         y_ticks = [] if y_axis.is_empty else y_axis.ticks(max(3, rows // 2))
         labels = {round((1 - share) * (rows * down - 1)) // down: label for share, label in y_ticks}
-        margin = min(max([5, *map(len, labels.values())]), width // 2)
+        margin = min(max(map(len, [unit, *labels.values()])), width // 2)
         inner = width - margin - 2
         tick, side, corner, base, notch = "┤│└─┬" if self._color else "+|+-+"
 
@@ -147,7 +139,7 @@ class Plot:
                 below = below.ljust(start) + label
         return [*lines, [(" " * (margin + 1) + corner + "".join(rule), _DIM)], [(below, _DIM)]]
 
-    def _legend(self, curves: Curves, width: int) -> list[Line]:
+    def _legend(self, curves: Curves, width: int, height: int) -> list[Line]:
         names = [curves.owners[owner] for owner in np.unique(curves.owner)]
         if names == ["."]:
             return []
@@ -156,7 +148,7 @@ class Plot:
         across = max(1, (width + 3) // cell)
         entries = [
             [(self._mark(name) * 2, self._style(name)), (" " + set_cell_size(label, cell - 3), "")]
-            for name, label in zip(names[: across * MAX_LEGEND_LINES], labels, strict=False)
+            for name, label in zip(names[: across * height], labels, strict=False)
         ]
         lines = [list(chain(*entries[start : start + across])) for start in range(0, len(entries), across)]
         more = len(names) - len(entries)
@@ -179,8 +171,8 @@ class Plot:
         """A chart for each tag and one legend, in a window of this size. With `scroll`, they may be higher than it."""
         for owner in curves.owners:
             self._numbers.setdefault(owner, len(self._numbers))
-        width, tags = max(width, 24), list(curves.by_tag())
-        legend = self._legend(curves, width)
+        width, tags = max(width, 24), list(curves.by_tag().items())
+        legend = self._legend(curves, width, max(3, height // 5))
         # A line for the prompt, and one for a note.
         room = height - len(legend) - 2
         across = max(1, min(len(tags), (width + 3) // (_NARROWEST + 3)))
@@ -190,7 +182,7 @@ class Plot:
         size = (width + 3) // across - 3, min(max((room + 1) // down, _LOWEST), _HIGHEST) - 1
         lines: list[Line] = []
         for start in range(0, len(shown), across):
-            charts = [self._chart(tag, part, *size) for tag, part in shown[start : start + across]]
+            charts = [self._chart(tag, curves.select(own), *size) for tag, own in shown[start : start + across]]
             for pieces in zip(*charts, strict=True):
                 lines.append([cell for piece in pieces for cell in (*piece, (" " * (size[0] + 3 - _width(piece)), ""))])
             lines.append([])

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.events.grouping import places_within
-from tfwire.views.curves import Curves, goes_back
+from tfwire.views.curves import Curves
 from tfwire.wire.spans import Index
 
 
@@ -34,19 +33,19 @@ def thin(curves: Curves, most: int) -> Curves:
     """
     bounds, values = curves.bounds, curves.columns["value"]
     buckets = np.where(curves.sizes > most, max(1, most // 2 - 1), curves.sizes)
-    starts = bounds[:-1].repeat(buckets) + places_within(buckets) * curves.sizes.repeat(buckets) // buckets.repeat(
-        buckets
-    )
+    starts = places_within(buckets) * curves.sizes.repeat(buckets) // buckets.repeat(buckets)
+    starts += bounds[:-1].repeat(buckets)
     lengths, finite = np.diff(starts, append=len(values)), np.isfinite(values)
     numbers = values if finite.all() else np.where(finite, values, np.nan)
     keep = np.zeros(len(values), bool)
     for extreme in (np.fmin, np.fmax):
         keep[_first_in_each(numbers == extreme.reduceat(numbers, starts).repeat(lengths), starts)] = True
-    restarts = _first_in_each(goes_back(curves), starts)
+    restarts = _first_in_each(curves.goes_back(), starts)
     keep[np.concatenate([bounds[:-1], bounds[1:] - 1, restarts - 1, restarts, _first_in_each(~finite, starts)])] = True
 
     rows = np.flatnonzero(keep)
-    columns = {name: column[rows] for name, column in curves.columns.items()}
+    thinned = curves.keep(rows)
+    columns = thinned.columns
     kept = np.diff(np.searchsorted(rows, starts), append=len(rows))
     for name, extreme in (("low", np.fmin), ("high", np.fmax)):
         if name in columns:
@@ -57,4 +56,4 @@ def thin(curves: Curves, most: int) -> Curves:
     for name, figures in (("mean", means), ("count", counts)):
         columns[name] = np.zeros(len(rows))
         columns[name][kept.cumsum() - 1] = figures
-    return replace(curves, sizes=np.diff(np.searchsorted(rows, bounds)), columns=columns)
+    return thinned

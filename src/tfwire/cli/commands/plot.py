@@ -11,7 +11,6 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import note
-from tfwire.errors import TfwireError
 
 _POLL_SECONDS = 0.5
 _HOME, _ERASE_BELOW = "\x1b[H", "\x1b[J"
@@ -46,18 +45,18 @@ def command(logs: tuple[str, ...], follow: bool, idle_timeout: float | None, **g
     if idle_timeout is not None and not follow:
         raise click.UsageError("--idle-timeout needs --follow")
     from tfwire.events.scalars import read_scalars
-    from tfwire.views.curves import prepared
+    from tfwire.views.bands import prepared
     from tfwire.views.plot import Plot
 
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    color = on_screen and not os.environ.get("NO_COLOR") and sys.stdout.encoding.lower() == "utf-8"
+    encoding = sys.stdout.encoding or "utf-8"
+    color = on_screen and not os.environ.get("NO_COLOR") and encoding.lower() == "utf-8"
     plot = Plot(x=given["x"], logy=given["logy"], color=color)
 
     def draw(table: Any) -> str:
         curves = prepared(table, given["x"], given["smooth"], given["group"], given["align"])
-        if not len(curves.sizes):
-            raise TfwireError("the runs have no step in common; choose another --align")
-        return plot.draw(curves, *shutil.get_terminal_size((100, 32)), scroll=not (follow and on_screen))
+        picture = plot.draw(curves, *shutil.get_terminal_size((100, 32)), scroll=not (follow and on_screen))
+        return picture.encode(encoding, "replace").decode(encoding)
 
     options = {name: given[name] for name in ("runs", "tags", "steps", "strict")}
     with shared.naming_other_kinds():

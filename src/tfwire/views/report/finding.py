@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -82,14 +83,17 @@ def _checkpoints(files: list[Entry], folder: Location, page: Page) -> list[Locat
     return sorted(latest, key=str)
 
 
+def _below(folder: Location, location: Location) -> str:
+    return location.public_path.removeprefix(folder.public_path).lstrip("/")
+
+
 def _search(folder: Location, page: Page) -> tuple[list[Location], list[Location]]:
     """Hidden folders hold version control and environments, with other people's test files in them."""
     entries = sorted(folder.walk(), key=lambda entry: entry.location.path)
     files = [
         entry
         for entry in entries
-        if "/." not in entry.location.path[len(str(folder) if folder.is_local else folder.path) :]
-        and FILE_MARK not in entry.location.name
+        if "/." not in f"/{_below(folder, entry.location)}" and FILE_MARK not in entry.location.name
     ]
     likely = [file for file in files if _MAYBE_MEMORY.search(file.location.name)]
     memory = _passing(lambda file: looks_like_memory(file.location), likely, folder, page)
@@ -108,21 +112,20 @@ def find_inputs(locations: list[Location], page: Page) -> Inputs:
     """A path that is missing or holds nothing is an error, as it is most likely mistyped."""
     inputs, listings = Inputs(), dict[Location, Listing]()
     for location in locations:
-        entry = location.find()
-        checkpoints, memory = _search(location, page) if entry and entry.is_dir else ([], [])
-        if not (checkpoints or memory):
+        checkpoints, memory = list[Location](), list[Location]()
+        if (entry := location.find()) and entry.is_dir:
+            checkpoints, memory = _search(location, page)
+            with suppress(NoLogsError):
+                listings[location] = list_logs(location)
+        for found, section in ((checkpoints, inputs.checkpoints), (memory, inputs.memory)):
+            for one in found:
+                label = str(one) if len(locations) > 1 else _below(location, one)
+                section.append(Input(label.removesuffix("/variables/variables"), one, False))
+        if not (checkpoints or memory or location in listings):
             held = detect(location)
             listings |= {location: held["logs"]} if "logs" in held else {}
             inputs.checkpoints += [Input(str(location), location, True)] * ("checkpoint" in held)
             inputs.memory += [Input(str(location), location, True)] * ("memory" in held)
-            continue
-        for found, section in ((checkpoints, inputs.checkpoints), (memory, inputs.memory)):
-            start = len(location.public_path) + 1 if len(locations) == 1 else None
-            section += [Input(str(one) if start is None else one.public_path[start:], one, False) for one in found]
-        try:
-            listings[location] = list_logs(location)
-        except NoLogsError:
-            continue
     if listings:
         inputs.logs = list_logs(listings) if len(listings) > 1 else next(iter(listings.values()))
     inputs.checkpoints = _limited(inputs.checkpoints, "checkpoint", page)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tfwire.errors import AccessError, DamagedFileError, TfwireError
+from tfwire.events.plugins import FILE_MARK
 from tfwire.units import plural
 from tfwire.views.report.finding import Input
 from tfwire.views.report.page import Page
@@ -84,7 +85,8 @@ def memory_section(inputs: list[Input], page: Page) -> list[dict[str, Any]]:
             except TfwireError as error:
                 if one.named or isinstance(error, AccessError | DamagedFileError):
                     page.leave_out(error)
-                else:  # Most profiles and traces were not taken for their memory, so having none is no fault.
+                # Most profiles and traces were not taken for their memory, so having none is no fault.
+                elif FILE_MARK not in one.location.name:
                     page.failures.append(error)
                     page.notes.append(f"No memory to show: {error}")
     return section

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,15 @@ import pyarrow as pa
 
 from tfwire.errors import AccessError, LimitError, UsageError
 from tfwire.events import scalars, transforms
-from tfwire.events.grouping import name_codes
 from tfwire.events.hparams import HparamsByRun, read_hparams
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, joined
+from tfwire.events.reader import LogReader, Options, Rows, joined, whole_runs
 from tfwire.events.runs import Listing, list_logs
 from tfwire.protos import Event
 from tfwire.units import plural
+from tfwire.views.bands import SUPERSEDED, grouped, has_repeats
 from tfwire.views.colors import color
-from tfwire.views.curves import Curves, curves_of, goes_back, grouped
+from tfwire.views.curves import Curves, concatenated, curves_of
 from tfwire.views.report.finding import Input, Inputs, readable
 from tfwire.views.report.frames import SHOWN_KINDS, frames_of
 from tfwire.views.report.page import Page
@@ -54,7 +55,14 @@ class _Scan:
 
     def __init__(self, logs: Listing, options: Options) -> None:
         self.logs, self.reader = logs, LogReader(logs, list(Kind), **options)
-        self.others, self.traced, batches = [Rows.empty()], set[int](), []
+        self.others, self.traced = [Rows.empty()], set[int]()
+        schema = self.reader.schema(scalars.FIELDS)
+        # Run by run, the sorting stays in cache and goes on while the workers read.
+        tables = (scalars.scalar_table(self.reader, rows, schema) for rows in whole_runs(self._scalars()))
+        self.curves = concatenated(list(map(curves_of, tables)) or [curves_of(pa.Table.from_batches([], schema))])
+        self.reader.finish()
+
+    def _scalars(self) -> Iterator[Rows]:
         for rows in self.reader.rows(with_source=True):
             assert rows.chunk
             if rows.source.events.has(_TRACE):
@@ -64,9 +72,7 @@ class _Scan:
                 others = rows.select(rows.kind != Kind.SCALARS)
                 sizes = others.messages.sizes.astype(np.float64)
                 self.others.append(others._replace(wall_time=sizes, origin=None, chunk=None))
-            batches.append(rows._replace(origin=None, chunk=None).select(rows.kind == Kind.SCALARS))
-        self.reader.finish()
-        self.scalars = scalars.scalar_table(self.reader, batches, self.reader.schema(scalars.FIELDS))
+            yield rows._replace(origin=None, chunk=None).select(rows.kind == Kind.SCALARS)
 
 
 def _scan(logs: Listing, options: Options, page: Page) -> _Scan | None:
@@ -79,63 +85,60 @@ def _scan(logs: Listing, options: Options, page: Page) -> _Scan | None:
     return _Scan(rest, options) if rest.files else None
 
 
-def _within_limits(table: pa.Table, page: Page) -> pa.Table:
+def _within_limits(curves: Curves, page: Page) -> Curves:
     """A prefix with thousands of tags, such as one for each layer, gives way to those with few."""
-    (tags, tag), (runs, run) = name_codes(table["tag"]), name_codes(table["run"])
-    if len(tags) <= MAX_TAGS and len(tags) * len(runs) <= MAX_CURVES:
-        return table
-    series = arrow.to_numpy(arrow.from_numpy(run.astype(np.int64) * len(tags) + tag).unique())
-    prefixes = [name.partition("/")[0] for name in tags.to_pylist()]
+    prefixes = [name.partition("/")[0] for name in curves.tags]
     crowds = Counter(prefixes)
     order = np.argsort([crowds[prefix] for prefix in prefixes], kind="stable")
-    fitting = np.searchsorted(np.bincount(series % len(tags))[order].cumsum(), MAX_CURVES, "right")
-    kept = np.isin(np.arange(len(tags)), order[: np.clip(fitting, 1, MAX_TAGS)])
-    if not kept.all():
-        count, example = np.count_nonzero(~kept), tags[int(np.argmin(kept))].as_py()
-        page.notes.append(f"Left out {count:,} of {len(tags):,} scalar tags, such as {example!r}; choose with --tag.")
-    return table.filter(arrow.from_numpy(kept.take(tag)))
+    fitting = np.searchsorted(np.bincount(curves.tag)[order].cumsum(), MAX_CURVES, "right")
+    if not len(dropped := order[np.clip(fitting, 1, MAX_TAGS) :]):
+        return curves
+    example = curves.tags[dropped[0]]
+    page.notes.append(
+        f"Left out {len(dropped):,} of {len(order):,} scalar tags, from {example!r} on; choose with --tag."
+    )
+    return curves.select(np.flatnonzero(~np.isin(curves.tag, dropped)))
 
 
 def _seed_pattern(runs: list[str]) -> str | None:
     return SEEDS if len({re.sub(SEEDS, "*", run, count=1) for run in runs}) < len(runs) else None
 
 
-def _groups(table: pa.Table, curves: Curves, pattern: str, page: Page) -> Curves | None:
-    steps = curves.columns["step"]
-    repeats = np.append(False, steps[1:] == steps[:-1])
-    repeats[curves.bounds[:-1]] = False
-    if repeats.any() or goes_back(curves).any():
-        curves = curves_of(transforms.keep_latest(table))
-        page.notes.append("Seed groups leave out the points that a restart superseded.")
+def _groups(curves: Curves, group_of: dict[str, str], page: Page) -> Curves | None:
+    if has_repeats(curves):
+        page.notes.append(f"Seed {SUPERSEDED}.")
     try:
-        return grouped(curves, pattern)
+        return grouped(curves, [group_of[run] for run in curves.owners])
     except LimitError as error:
         page.notes.append(f"Left out the seed groups: {error}.")
         return None
 
 
-def _packed(curves: Curves, most: int, numbers: dict[str, int], page: Page) -> dict[str, dict[str, Any]]:
-    """For each tag: its curves' owners, their sizes before and after thinning, and their points."""
-    packed = {}
-    for (tag, whole), (_, part) in zip(curves.by_tag(), thin(curves, most).by_tag(), strict=True):
+def _packed(whole: Curves, most: int, owners: list[str], page: Page) -> dict[str, dict[str, Any]]:
+    """For each tag: its curves' owners, their sizes before and after thinning, their last values and their points."""
+    packed, curves, numbers = {}, thin(whole, most), {name: number for number, name in enumerate(owners)}
+    for tag, own in curves.by_tag().items():
+        part = curves.select(own)
         points = np.stack([part.columns[name] for name in _COLUMNS if name in part.columns])
-        # Times, means and what a group derives need no more digits than a screen has, which halves their size.
-        derived = slice(1, None, 1 if "low" in part.columns else 2)
-        points[derived].view(np.int64)[...] &= -1 << 29
+        # Times and means need no more digits than a float32 has, which halves their size.
+        points[1:4:2].view(np.int64)[...] &= -1 << 29
         packed[tag] = {
             "owners": [numbers[part.owners[owner]] for owner in part.owner.tolist()],
             "sizes": part.sizes.tolist(),
-            "logged": int(whole.sizes.sum()),
+            "logged": int(whole.sizes[own].sum()),
+            "lasts": part.lasts.tolist(),
             "points": page.add_numbers(points),
         }
     return packed
 
 
-def _charts(table: pa.Table, runs: list[str], group: str | None, page: Page) -> dict[str, Any]:
-    table = _within_limits(table, page)
-    curves, groups, names = curves_of(table), None, runs
-    if len(table) and (pattern := group or _seed_pattern(curves.owners)):
-        groups, names = _groups(table, curves, pattern, page), transforms.group_names(runs, pattern)
+def _charts(curves: Curves, runs: list[str], group: str | None, page: Page) -> dict[str, Any]:
+    curves, groups, members = _within_limits(curves, page), None, defaultdict(list)
+    if curves.tags and (pattern := group or _seed_pattern(curves.owners)):
+        names = transforms.group_names(runs, pattern)
+        if groups := _groups(curves, dict(zip(runs, names, strict=True)), page):
+            for number, name in enumerate(names):
+                members[name].append(number)
     # A group's point has a band too.
     sizes = np.concatenate([curves.sizes, groups.sizes, groups.sizes]) if groups else curves.sizes
     most = fair_share(sizes, 1, MAX_POINTS, MAX_CURVE_POINTS)
@@ -144,17 +147,9 @@ def _charts(table: pa.Table, runs: list[str], group: str | None, page: Page) -> 
             f"Thinned {thinned:,} of {plural(len(curves.sizes), 'curve')} to about {most:,} points each. Each stretch "
             "keeps its lowest and highest point and its first NaN; smoothing works on the stretches' means."
         )
-    of_runs = _packed(curves, most, {run: number for number, run in enumerate(runs)}, page)
-    members: dict[str, list[int]] = {name: [] for name in sorted(names)} if groups else {}
-    for number, name in enumerate(names if groups else []):
-        members[name].append(number)
-    of_groups = _packed(groups, most, {name: number for number, name in enumerate(members)}, page) if groups else {}
-    lasts = {tag: part.columns["value"][part.bounds[1:] - 1].tolist() for tag, part in curves.by_tag()}
+    of_runs, of_groups = _packed(curves, most, runs, page), _packed(groups, most, list(members), page) if groups else {}
     return {
-        "points": len(table),
-        "charts": [
-            {"tag": tag, "last": lasts[tag], "runs": of_runs[tag], "groups": of_groups.get(tag)} for tag in lasts
-        ],
+        "charts": [{"tag": tag, "runs": own, "groups": of_groups.get(tag)} for tag, own in of_runs.items()],
         "groups": [{"name": name, "color": color(n), "runs": own} for n, (name, own) in enumerate(members.items())],
         "grouped": bool(group and groups),
     }
@@ -182,7 +177,7 @@ def runs_section(inputs: Inputs, page: Page, chosen: RunOptions) -> dict[str, An
         inputs.memory += [Input(files[n].name, files[n].location, False) for n in sorted(scan.traced)]
         others = joined(scan.others)
         counts = np.bincount(others.kind, minlength=len(Kind))
-        section = _charts(scan.scalars, runs, chosen.group, page)
+        section = _charts(scan.curves, runs, chosen.group, page)
         section |= {"runs": [{"name": run, "color": color(number)} for number, run in enumerate(runs)], "hparams": []}
         shown = others.select(np.isin(others.kind, SHOWN_KINDS))
         section["frames"] = frames_of(scan.logs, options, list(scan.reader.runs), shown, page)

@@ -114,7 +114,7 @@ function picker(heading, items, describe, show) {
     scrollTo(0, 0);
   }
   const buttons = items.map((item) =>
-    h("button.item", { onclick: () => pick(item) }, item.label, h("span.row.soft", describe(item))));
+    h("button.item", { onclick: () => pick(item) }, h("span.row", label(item.label)), h("span.row.soft", describe(item))));
   pick(items[0]);
   return items.length > 1 ? h("div.split", h("aside", h("h3", heading), h("div.list", buttons)), main) : main;
 }

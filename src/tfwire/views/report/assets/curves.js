@@ -89,7 +89,8 @@ function curveTip(lines, view, { xvals: [across], yvals: [up] }) {
 }
 
 function curveCard(chart, view) {
-  const remarks = h("span.row");
+  const remarks = h("span.row.remarks");
+  const key = legend([]);
   const element = lazy(h("div.chart"), async () => {
     const source = view.grouped ? chart.groups : chart.runs;
     const owners = view.owners();
@@ -107,10 +108,14 @@ function curveCard(chart, view) {
     const has = (test) => curves.some(({ value }) => value.some(test));
     fill(
       remarks,
-      has((value) => !Number.isFinite(value)) && h("span.badge.bad", { title: "Triangles mark NaN and infinities" }, "▲ NaN"),
+      has(Number.isNaN) && h("span.badge.bad", "▲ NaN"),
+      has((value) => Math.abs(value) === Infinity) && h("span.badge.bad", "▲ inf"),
       view.log && has((value) => value <= 0) && h("span.badge", { title: "A log scale has no place for them" }, "≤ 0 hidden"),
       kept < source.logged && h("span.badge", { title: `${formatCount(kept)} of ${plural(source.logged, "point")}` }, "thinned"),
     );
+    // The list at the side is the legend, unless only a few of its runs are here.
+    const isFew = lines.length <= 3 && lines.length < owners.filter((owner) => owner.isOn()).length;
+    fill(key, isFew && lines.map(named));
     const traces = lines.map((line) => curveTraces(line, view));
     await plot(element, [...traces.flatMap(({ behind }) => behind), ...traces.flatMap(({ front }) => front)], {
       xaxis: { ...CROSSHAIR, type: "linear", ticksuffix: suffix, exponentformat: "SI", zeroline: false },
@@ -122,5 +127,5 @@ function curveCard(chart, view) {
       uirevision: `${view.x} ${suffix} ${view.log}`,
     }, (event) => curveTip(lines, view, event));
   });
-  return card(chart.tag, [remarks, growButton()], element);
+  return card(chart.tag, [remarks, growButton()], element, key);
 }

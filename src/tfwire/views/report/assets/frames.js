@@ -52,7 +52,10 @@ function picture(url) {
   const image = h("img", {
     src: url,
     alt: "Logged image",
-    onload: () => image.classList.toggle("coarse", image.naturalHeight < 200),
+    onload() {
+      image.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
+      image.classList.toggle("coarse", image.naturalHeight < 200);
+    },
     onerror: () => image.replaceWith(broken),
     onclick: () => fill(zoom, image.cloneNode()).showModal(),
   });
@@ -82,10 +85,12 @@ function prCard(source, view) {
 // One run's histograms as ridges, the latest in front, each scaled to its own highest bin.
 function histogramCard(source, view) {
   const select = h("select", { "aria-label": `Run of ${source.tag}`, onchange: () => redraw(body) });
+  const swatch = h("span.dot");
   const body = lazy(h("div.chart"), async () => {
     const series = await loadSeries(source, view);
     const run = series.find(({ name }) => name === select.value) ?? series[0];
     if (!run) return;
+    swatch.style.setProperty("--color", run.color);
     fill(select, series.map(({ name }) => h("option", { value: name, selected: name === run.name }, name)));
     const frames = run.frames.filter(({ range }) => range);
     const rise = Math.max(1.6, frames.length / 4) / 200;
@@ -106,7 +111,7 @@ function histogramCard(source, view) {
       return [[[step, count, ...range].map(formatNumber)], ["step", "values", "from", "to"]];
     });
   });
-  return card(source.tag, [select, growButton()], body);
+  return card(source.tag, growButton(), h("div.row", swatch, select), body);
 }
 
 // By kind: the heading, what makes a card, and whether cards need more width.

@@ -29,6 +29,7 @@ function timelineCard(allocator, colorOf, isText) {
   const { timeline, steps, peak_bytes: peak } = allocator;
   const [unit, length] = byteUnit(peak);
   const order = isText ? "line of the log" : "event";
+  const tint = (owner) => translucent(colorOf(owner), owner === "(other)" ? 0.4 : 0.9);
   let byTime = false;
   const element = lazy(h("div.chart.tall"), () => {
     const x = byTime ? timeline.times : timeline.positions;
@@ -38,7 +39,7 @@ function timelineCard(allocator, colorOf, isText) {
       stackgroup: "owners",
       mode: "lines",
       line: { shape: "hv", width: 0 },
-      fillcolor: translucent(colorOf(owner), isNamed(owner) ? 0.85 : owner === "(other)" ? 0.35 : 0.6),
+      fillcolor: tint(owner),
     }));
     const marked = steps.filter((step, at) => at % Math.ceil(steps.length / MARKED_STEPS) === 0 && !(byTime && step.time === null));
     const place = (step) => (byTime ? step.time : step.position);
@@ -54,7 +55,7 @@ function timelineCard(allocator, colorOf, isText) {
     traces.push({ x: [peakAt], y: [peak / length], mode: "markers", marker: { color: text, size: 7 }, hoverinfo: "skip" });
     const level = { type: "line", xref: "paper", x0: 0, x1: 1, y0: peak / length, y1: peak / length, line: { color: text, width: 0.6 } };
     // Setting up and tracing can take most of a log while holding next to nothing.
-    const busy = Math.min(x[timeline.total.findIndex((size) => size > peak / 50)], ...marked.map(place));
+    const busy = x[timeline.total.findIndex((size) => size > peak / 50)];
     const range = busy - x[0] > (x.at(-1) - x[0]) / 4 && [busy - (x.at(-1) - busy) / 30, x.at(-1)];
     const title = axisTitle((byTime ? "seconds" : order) + (range ? " (double-click for the start-up too)" : ""));
     return plot(element, traces, {
@@ -67,7 +68,7 @@ function timelineCard(allocator, colorOf, isText) {
       hoverdistance: -1,
     }, ({ points: [{ pointIndex: at }] }) => [
       timeline.owners.toReversed().filter(([, levels]) => levels[at])
-        .map(([name, levels]) => [named({ name, color: colorOf(name) }), formatBytes(levels[at])]),
+        .map(([name, levels]) => [named({ name, color: tint(name) }), formatBytes(levels[at])]),
       [`${order} ${formatCount(timeline.positions[at])}`, formatBytes(timeline.total[at])],
     ]);
   });
@@ -75,7 +76,7 @@ function timelineCard(allocator, colorOf, isText) {
     byTime = value;
     redraw(element);
   });
-  return card("Use over time", axes, element, legend(timeline.owners.map(([name]) => ({ name, color: colorOf(name) }))));
+  return card("Use over time", axes, element, legend(timeline.owners.map(([name]) => ({ name, color: tint(name) }))));
 }
 
 function growthCard({ steps, growth, like_steps: compared, peak_bytes: peak }) {
@@ -137,7 +138,7 @@ function poolMap(failure, colorOf) {
     Object.assign(canvas, { width: width * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const [hole, edge, text] = [themed("sunk"), themed("card"), themed("text")];
+    const [hole, edge, text] = [themed("hole"), themed("card"), themed("text")];
     Object.assign(pen, { font: `12px ${getComputedStyle(canvas).fontFamily}`, textAlign: "center", textBaseline: "middle" });
     chunks.forEach(([region, size, owner], at) => {
       const [start, stop] = [starts[at] / rowBytes, (starts[at] + size) / rowBytes];
@@ -162,9 +163,10 @@ function poolMap(failure, colorOf) {
   const owners = [...new Set([...failure.holders.map(({ owner }) => owner), "(unknown)"])];
   const colored = owners.filter((owner) => colorOf(owner) !== palette.at(-1)).map((name) => ({ name, color: colorOf(name) }));
   const grey = chunks.some(([, , owner]) => owner !== null && colorOf(owner) === palette.at(-1));
-  const key = [...colored, grey && { name: colored.length ? "other" : "in use", color: palette.at(-1) }, { name: "hole", color: "var(--sunk)" }];
+  const key = [...colored, grey && { name: colored.length ? "other" : "in use", color: palette.at(-1) }, { name: "hole", color: "var(--hole)" }];
+  if (chunks.at(-1)[0] !== chunks[0][0]) key.push({ name: "start of a region, which no buffer can span", color: "var(--text)" });
   const rows = failure.requested_bytes / rowBytes;
-  const scale = (failure.chunks.length || pool) && `A row is ${formatBytes(rowBytes)}` + (rows ? `; the request needs ${Number(rows.toPrecision(2))} without a break` : "");
+  const scale = (failure.chunks.length || pool) && `A row is ${formatBytes(rowBytes)}` + (rows ? `, so the request needs a hole of ${Number(rows.toPrecision(2))} rows` : "");
   return card("Map of the pool", scale && h("span.soft", scale), canvas, legend(key.filter(Boolean)));
 }
 

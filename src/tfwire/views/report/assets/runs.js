@@ -74,15 +74,16 @@ function runTable(logs, view) {
         const number = values.every((value) => value === null || typeof value === "number");
         return { name, value: (run) => values[run], show: String, number, divided: !at };
       }),
-      ...charts.slice(0, TABLE_TAGS).map(({ tag, last, runs }, at) => {
-        const values = new Map(runs.owners.map((run, n) => [run, Number(last[n])]));
+      ...charts.slice(0, TABLE_TAGS).map(({ tag, runs }, at) => {
+        const values = new Map(runs.owners.map((run, n) => [run, Number(runs.lasts[n])]));
         return { name: tag, value: (run) => values.get(run), number: true, divided: !at };
       }),
     ];
+    const filled = rows.filter((run) => columns.slice(1).some(({ value }) => value(run) != null));
     const more = charts.length > TABLE_TAGS ? ` These are ${TABLE_TAGS} of ${plural(charts.length, "tag")}; search for others.` : "";
     fill(
       element,
-      table(columns, rows, order),
+      table(columns, filled.length ? filled : rows, order),
       charts.length > 0 && h("p.soft", `A tag's column has its last value.${more}`),
       shared.length > 0 && h("p.soft", `In every run: ${shared.join(", ")}`),
     );
