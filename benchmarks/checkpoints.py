@@ -61,11 +61,11 @@ def _compare(folder, work, tensors, version, load=None, mapped=None, save=None):
     """Each side reads what the other wrote."""
     path = folder / "model"
     ours = _fresh(folder, lambda: tfwire.save_checkpoint(path, tensors, version=version))
-    their_load, found = best(lambda: _their_load(path))
+    their_load, found = best(lambda: _their_load(path), repeat=7)
     _check(found, tensors)
     theirs = _fresh(folder, _saver(path, tensors, version))
     for mmap, required in [(False, load), *[(True, mapped)] * bool(mapped)]:
-        seconds, found = best(lambda mmap=mmap: tfwire.open_checkpoint(path, mmap=mmap).load(), repeat=5)
+        seconds, found = best(lambda mmap=mmap: tfwire.open_checkpoint(path, mmap=mmap).load(), repeat=7)
         _check(found, tensors)
         versus(f"load V{version}, {work}{', mmap' * mmap}", seconds, "TensorFlow", their_load, required)
     versus(f"save V{version}, {work}", ours, "TensorFlow", theirs, save)

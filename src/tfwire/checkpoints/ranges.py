@@ -24,7 +24,15 @@ from tfwire.files.workers import ordered_map
 _LOCAL_RUN_SIZE, _LOCAL_SMALL_SIZE = 1 << 20, 64 << 10
 # Ranges this close count as neighbours: the bytes between are padding, or a zip's header.
 _MAX_GAP = 256
-_ALIGNMENT = 64
+_ALIGNMENT, _HUGE_PAGE = 64, 2 << 20
+
+
+def _allocate(size: int, lead: int = 0) -> memoryview:
+    """Bytes that start `lead` past a boundary. Starting on a huge page spares a large array 512 page faults."""
+    alignment = _HUGE_PAGE if size >= 4 * _HUGE_PAGE else _ALIGNMENT
+    room = np.empty(size + lead + alignment, np.uint8)
+    start = -room.ctypes.data % alignment + lead
+    return room.data[start : start + size]
 
 
 class Part(NamedTuple):
@@ -157,14 +165,12 @@ class RangeSource(Source):
             return file.mapped[first.offset : first.offset + size]
         if self.values_end is not None:
             # The values start at a place that is not known yet, but aligning their end aligns each of them.
-            room = np.empty(size + _ALIGNMENT, np.uint8)
-            lead = (self.values_end - size - room.ctypes.data) % _ALIGNMENT
-            return room.data[lead : lead + size]
+            return _allocate(size, (self.values_end - size) % _ALIGNMENT)
         if len(run) == 1 and first.box:
             place = arrays[first.name][first.box]
             if place.flags.c_contiguous and not place.dtype.hasobject:
                 return place.reshape(-1).view(np.uint8).data
-        return np.empty(size, np.uint8).data
+        return _allocate(size)
 
     def _read_run(self, run: list[Part], arrays: dict[str, Array], workers: int) -> None:
         start = run[0].offset

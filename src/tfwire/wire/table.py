@@ -25,7 +25,7 @@ MAGIC = bytes.fromhex("57fb808b247547db")
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
 BLOCK_SIZE, RESTART_INTERVAL = 256 << 10, 16
-_COPIED_SIZE = 16 << 10
+_COPIED_SIZE, _WRITE_STEP = 16 << 10, 2 << 20
 
 # One protobuf message of the largest size, and what may share its block. Stored or decompressed.
 MAX_BLOCK_SIZE = 2**31 + 2**20
@@ -226,8 +226,8 @@ class TableWriter:
 
 def write_summed(file: BinaryIO, data: bytes | memoryview, crc: int = 0) -> int:
     """Write bytes and return their CRC, in steps that keep them in the cache between the two."""
-    for start in range(0, len(data), 4 * BLOCK_SIZE):
-        step = data[start : start + 4 * BLOCK_SIZE]
+    for start in range(0, len(data), _WRITE_STEP):
+        step = data[start : start + _WRITE_STEP]
         crc = crc32c(step, crc)
         file.write(step)
     return crc
