@@ -62,8 +62,9 @@ def test_a_buffer_that_is_replaced_by_a_larger_one_leaks(only):
         lambda step, kept: min(kept, 20),
         lambda step, kept: kept if (step + 1) % 7 else 0,
         lambda step, kept: kept if (step + 1) % 15 else 0,
+        lambda step, kept: 0 if step == 12 else kept,
     ],
-    ids=["nothing", "the last result", "a queue that fills", "short epochs", "two epochs"],
+    ids=["nothing", "the last result", "a queue that fills", "short epochs", "two epochs", "a longer second epoch"],
 )
 def test_what_is_kept_for_a_while_is_no_leak(only, source, keep):
     allocator = only(SOURCES[source](steps=30, keep=keep))

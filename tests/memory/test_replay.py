@@ -96,6 +96,11 @@ def test_a_recording_that_broke_off_is_not_exact(only):
     assert "breaks off" in only(text).answer
 
 
+def test_a_log_without_its_beginning_says_so(only):
+    lines = train(Run(), steps=20).lines
+    assert "beginning seems to be cut off" in only("".join(lines[len(lines) // 2 :])).gaps
+
+
 def test_frees_without_ids_do_not_make_a_leak_or_a_high_peak(only):
     run = train(Run(allocator_lines=False), keep=lambda step, kept: 1)
     lines = [

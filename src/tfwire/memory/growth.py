@@ -30,8 +30,8 @@ class Growth(NamedTuple):
 def _rate(first: Array, last: Array, sizes: Array, cuts: Array, inferred: bool) -> int:
     """One owner's lasting growth in a step. A buffer is held from step `first` up to `last`.
 
-    A queue that fills, results kept for an epoch and batches of varying size all rise for a while. A leak rises in
-    each third of the run's second half, never falls back, and ends higher than it ever was in the first half.
+    A queue that fills, results kept for an epoch and batches of varying size all rise for a while. A leak rises
+    fairly in each third of the run's second half, never falls back, and ends well above all of the first half.
     """
     changes = np.concatenate([first, last, cuts])
     distinct, codes = factorize(changes)
@@ -40,12 +40,13 @@ def _rate(first: Array, last: Array, sizes: Array, cuts: Array, inferred: bool) 
     held = sums(codes, signs * np.concatenate([sizes, sizes, cuts]), len(distinct)).cumsum()[: at[-1] + 1]
     counts = sums(codes, signs, len(distinct)).cumsum()
     floor = np.minimum.accumulate(held[::-1])[::-1][at]
-    lasting = np.all(np.diff(floor) > 0) and floor[-1] > held[: at[0] + 1].max()
-    # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
-    steady = counts[at[-1]] > counts[at[1]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
     # Inferred steps may really be layers, and the last would then hold all that the pass before it made.
     upto = -2 if inferred else -1
-    return max(1, round((floor[upto] - floor[0]) / (cuts[upto] - cuts[0]))) if lasting and steady else 0
+    rise = floor[upto] - floor[0]
+    lasting = np.all(np.diff(floor) > rise // 8) and floor[-1] - held[: at[0] + 1].max() > rise // 2
+    # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
+    steady = counts[at[-1]] > counts[at[1]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
+    return max(1, round(rise / (cuts[upto] - cuts[0]))) if lasting and steady else 0
 
 
 def _is_gathered(rows: Columns, held: Array, late: Array) -> bool:

@@ -118,15 +118,15 @@ def _end_at_lost_frees(rows: Columns, is_freed: Array, lost: Array) -> None:
     rows.end[early], rows.end_time[early] = following[early], np.nan
 
 
-def _gaps(log: Log, rows: Columns, frees: Columns) -> str | None:
-    """Signs that a log without the allocator's own lines lacks much."""
-    ids = np.sort(np.concatenate([rows.id, frees.id]))
-    if log.counts[Kind.XLA] or {"xla_compilation", "tla_jit"} & set(log.allocators):
+def _gaps(log: Log, rows: Columns, frees: Columns, has_takes: bool) -> str | None:
+    """Signs that the log lacks much. Ids count the allocations from 1."""
+    if not has_takes and (log.counts[Kind.XLA] or {"xla_compilation", "tla_jit"} & set(log.allocators)):
         return f"The program used XLA, whose working memory this log lacks. {_RECORD}"
-    total = int(ids[-1] - ids[0]) + 1 if len(ids) else 0
-    if (missing := total - len(rows)) > _LARGE_GAP * total:
-        return f"The log lacks {missing:,} of {total:,} allocations, as it does for eager ops and XLA. {_RECORD}"
-    return None
+    total = int(max(rows.id.max(initial=0), frees.id.max(initial=0)))
+    if (missing := total - len(rows)) <= _LARGE_GAP * total:
+        return None
+    why = "Its beginning seems to be cut off." if has_takes else f"Eager ops and XLA log none. {_RECORD}"
+    return f"The log lacks {missing:,} of {total:,} allocations. {why}"
 
 
 def _ledger(log: Log, name: str, allocator: str, records: Records) -> Ledger:
@@ -134,7 +134,6 @@ def _ledger(log: Log, name: str, allocator: str, records: Records) -> Ledger:
     takes = records[Kind.TAKE][records[Kind.TAKE].pointer != 0]
     has_takes = len(takes) > 0 and allocator != PARTLY_COUNTED
     rows = _buffers(records, has_takes or "bfc" in allocator.lower(), log.where)
-    gaps = None if has_takes else _gaps(log, rows, frees)
     if has_takes:
         rows = bfc.with_takes(rows, takes)
     rows = rows[order_of(rows.start)]
@@ -146,7 +145,8 @@ def _ledger(log: Log, name: str, allocator: str, records: Records) -> Ledger:
     rows.end[:] = np.maximum(pick(frees.line, freed, NEVER), rows.start)
     rows.end_time[:] = pick(frees.time, freed, np.nan)
     _end_at_reuse(rows)
-    ledger = Ledger(name, rows, log.ops, log.tensors, passes, gaps=gaps, nameless=_NAMELESS)
+    ledger = Ledger(name, rows, log.ops, log.tensors, passes, nameless=_NAMELESS)
+    ledger.gaps = _gaps(log, rows, frees, has_takes)
 
     if has_takes and len(gives):
         bfc.close_by_size(rows, freed >= 0, gives)
