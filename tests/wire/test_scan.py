@@ -8,6 +8,7 @@ from tfwire.protos import Event
 from tfwire.wire import scan as scan_module
 from tfwire.wire.scan import I32, I64, LEN, VARINT, key, scan
 from tfwire.wire.spans import Spans
+from tfwire.wire.varint import encode_varint
 
 
 def test_last_value_wins_and_absent_fields_read_as_zero():
