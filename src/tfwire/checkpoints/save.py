@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -131,7 +132,10 @@ def _prepare(value: Any) -> tuple[Array, TensorInfo]:
     if (dtype := _dtype_of(array.dtype)) is not dtypes.STRING:
         return array, TensorInfo.of(array.shape, dtype)
     # NumPy's fixed-width strings drop trailing zero bytes.
-    items = to_strings(array if isinstance(value, np.ndarray) else np.asarray(value, object))
+    array = (array if isinstance(value, np.ndarray) else np.asarray(value, object)).astype(object, copy=False)
+    with suppress(TypeError):  # Unless all are bytes already.
+        return array, TensorInfo.of(array.shape, dtype, sum(map(bytes.__len__, array.flat)))
+    items = to_strings(array)
     strings = np.fromiter(items, object, len(items)).reshape(array.shape)
     return strings, TensorInfo.of(array.shape, dtype, sum(map(len, items)))
 
