@@ -46,9 +46,8 @@ class Axis:
         self.is_empty = not len(scaled)
         self._low, self._high = (0.0, 1.0) if self.is_empty else (float(scaled.min()), float(scaled.max()))
         if self._high - self._low <= max(abs(self._high) * 1e-10, 1e-300):
-            margin = max(
-                abs(self._high) * (1e-9 if whole else 0.1), self._finest, 0.0 if abs(self._high) > 1e-290 else 1.0
-            )
+            size = abs(self._high)
+            margin = max(size * 1e-9, 1) if whole or size < 1e-290 else size / 10
             self._low, self._high = self._low - margin, self._high + margin
         # Room for the sums that ticks take.
         largest = 308 if log else sys.float_info.max / 16
@@ -61,8 +60,8 @@ class Axis:
     def share(self, values: Floats) -> Floats:
         """Where values lie, from 0 to 1; NaN for those that have no place."""
         scaled = self._scaled(values)
-        inside = (scaled.clip(self._low, self._high) - self._low) / (self._high - self._low)
-        return np.where(np.isfinite(scaled), inside, np.nan)
+        placed: Floats = np.where(np.isfinite(scaled), scaled, np.nan).clip(self._low, self._high)
+        return (placed - self._low) / float(self._high - self._low)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
         """About `most` round values, as their share and label."""

@@ -82,7 +82,8 @@ def plot_scalars(
         raise UsageError(f"columns must be at least 1, not {columns}")
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise UsageError("plot_scalars takes a table, as in plot_scalars(read_scalars(path))")
-    curves = prepared(table if isinstance(table, pa.Table) else pa.table(table), x, smooth, group, align)
+    # Through `pa.table`, Polars hands over string views, which Arrow cannot sort.
+    curves = prepared(table.to_arrow() if hasattr(table, "to_arrow") else pa.table(table), x, smooth, group, align)
     tags = list(curves.by_tag().items())
     if len(tags) > MAX_CHARTS:
         message = f"drew the first {MAX_CHARTS} of {len(tags):,} tags; choose with read_scalars(tags=)"

@@ -25,7 +25,7 @@ MAX_SHOWN = 32
 # A folder may hold a whole data set, so only files with a likely name are looked into, and only so many.
 MAX_PROBED = 2000
 _MAYBE_V1 = re.compile(r"(?!.*\.(meta|json|txt|data-\d+-of-\d+)$)(.*ckpt.*|model.*-\d+|.+-00000-of-\d{5})", re.DOTALL)
-_MAYBE_MEMORY = re.compile(r"\.(log|out|err|txt|pb)(\.gz)?$|memory|stderr|oom|bfc|mklcpu", re.IGNORECASE)
+_MAYBE_MEMORY = re.compile(r"\.(log|out|err|txt|pb)(\.gz)?$|memory|stderr|(?<![a-z])oom|bfc|mklcpu", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)(\d*)", re.DOTALL)
 
 
@@ -51,7 +51,9 @@ def _passing(test: Callable[[Entry], bool], files: list[Entry], folder: Location
             return error
 
     if files[MAX_PROBED:]:
-        page.notes.append(f"{folder}: {plural(len(files) - MAX_PROBED, 'file')} were not looked into; name them.")
+        page.notes.append(
+            f"{folder}: did not look into {plural(len(files) - MAX_PROBED, 'file')}; name any that matter."
+        )
     passed = []
     for file, outcome in zip(files, ordered_map(attempt, files[:MAX_PROBED], folder.concurrency), strict=False):
         if isinstance(outcome, AccessError):
@@ -96,6 +98,8 @@ def _search(folder: Location, page: Page) -> tuple[list[Location], list[Location
         if "/." not in f"/{_below(folder, entry.location)}" and FILE_MARK not in entry.location.name
     ]
     likely = [file for file in files if _MAYBE_MEMORY.search(file.location.name)]
+    # Data sets keep their labels in text files.
+    likely.sort(key=lambda file: file.location.name.endswith(".txt"))
     memory = _passing(lambda file: looks_like_memory(file.location), likely, folder, page)
     return _checkpoints(files, folder, page), memory
 

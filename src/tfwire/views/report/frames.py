@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,19 +143,25 @@ def _cells(column: pa.Array) -> list[Any]:
     return np.split(arrow.to_numpy(column.values), arrow.to_numpy(column.offsets))[1:-1]
 
 
-def _values(reader: LogReader, keep: NDArray[np.bool_]) -> Iterator[tuple[Kind, str, int, int, Value]]:
-    """Each chosen value's kind, tag, run, step and rows."""
+def _decoded(reader: LogReader, keep: NDArray[np.bool_]) -> Iterator[tuple[Kind, Rows, list[pa.Array]]]:
     for batch in reader.rows(with_source=True):
         batch, keep = batch.select(keep[: len(batch.run)]), keep[len(batch.run) :]
         for kind in map(Kind, np.unique(batch.kind).tolist()):
-            columns_of, fields = CONTENTS[kind]
             with np.errstate(invalid="ignore", over="ignore"):
-                rows, columns = columns_of(reader, batch.select(batch.kind == kind))
-            assert rows.origin is not None
-            cells = [dict(zip(fields, row, strict=True)) for row in zip(*map(_cells, columns), strict=True)]
-            for first, stop in pairwise([*np.unique(rows.origin, return_index=True)[1], len(cells)]):
-                tag, run, step = (int(column[first]) for column in (rows.tag, rows.run, rows.step))
-                yield kind, reader.tags.names[tag], run, step, cells[first:stop]
+                rows, columns = CONTENTS[kind].columns(reader, batch.select(batch.kind == kind))
+            yield kind, rows, columns
+
+
+def _frames(image_room: int, decoded: tuple[Kind, Rows, list[pa.Array]]) -> list[tuple[Kind, int, int, dict[str, Any]]]:
+    """Each value's kind, tag, run and frame."""
+    (kind, rows, columns), frames = decoded, []
+    assert rows.origin is not None
+    cells = [dict(zip(CONTENTS[kind].fields, row, strict=True)) for row in zip(*map(_cells, columns), strict=True)]
+    with np.errstate(invalid="ignore", over="ignore"):
+        for first, stop in pairwise([*np.unique(rows.origin, return_index=True)[1], len(cells)]):
+            tag, run, step = (int(column[first]) for column in (rows.tag, rows.run, rows.step))
+            frames.append((kind, tag, run, {"step": step, **_STYLES[kind].frame(cells[first:stop], image_room)}))
+    return frames
 
 
 def frames_of(logs: Listing, options: Options, runs: list[str], rows: Rows, page: Page) -> dict[str, Any]:
@@ -166,18 +173,12 @@ def frames_of(logs: Listing, options: Options, runs: list[str], rows: Rows, page
     needed = {runs[number] for number in numbers}
     reader = LogReader(Listing(logs.where, [file for file in logs.files if file.run in needed]), SHOWN_KINDS, **options)
 
-    def frame(task: tuple[Kind, str, int, int, Value]) -> tuple[Kind, str, int, dict[str, Any]]:
-        kind, tag, run, step, value = task
-        with np.errstate(invalid="ignore", over="ignore"):
-            return kind, tag, numbers[run], {"step": step, **_STYLES[kind].frame(value, image_room)}
-
     cards: dict[tuple[Kind, str], dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     made, reduced = 0, Counter[Kind]()
-    # Only the work on images lets go of the GIL.
-    workers = CORES if (rows.wall_time[keep & (rows.kind == Kind.IMAGES)] > image_room).any() else 1
-    for kind, tag, run, content in ordered_map(frame, _values(reader, keep), workers):
-        cards[kind, tag][run].append(content)
-        made, reduced[kind] = made + 1, reduced[kind] + content.get("reduced", 0)
+    batches = ordered_map(partial(_frames, image_room), _decoded(reader, keep), CORES)
+    for kind, number, run, frame in chain.from_iterable(batches):
+        cards[kind, reader.tags.names[number]][numbers[run]].append(frame)
+        made, reduced[kind] = made + 1, reduced[kind] + frame.get("reduced", 0)
     for kind, count in (+reduced).items():
         page.notes.append(f"Of the {_STYLES[kind].noun}s, {count:,} {_STYLES[kind].reduced}.")
     if lost := int(keep.sum()) - made:

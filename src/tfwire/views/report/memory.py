@@ -26,17 +26,16 @@ def largest_scopes(scopes: list[Scope]) -> list[Scope]:
 
 
 def _allocator(allocator: Allocator, cuts: list[str]) -> dict[str, Any]:
-    plain = ("name", "answer", "peak_bytes", "exact", "peak_position", "peak_time", "scratch_bytes", "padding_bytes")
+    plain = ("name", "peak_bytes", "exact", "peak_position", "peak_time", "scratch_bytes", "padding_bytes")
     timeline, stride = allocator.timeline(_MOMENTS, _OWNERS), len(allocator.steps) // MAX_STEPS + 1
     if 2 * len(allocator.ledger.rows) > _MOMENTS and len(timeline.positions) > _MOMENTS // 4:
         cuts.append("use over time keeps each stretch's lowest and highest point")
     cuts += [f"one step in {stride:,} is marked"] * (stride > 1)
     cuts += [f"the largest {MAX_HOLDERS:,} holders are listed"] * (len(allocator.holders) > MAX_HOLDERS)
-    steps = [{**step._asdict(), "number": number} for number, step in enumerate(allocator.steps, 1)]
+    steps = [{**step._asdict(), "number": 1 + index * stride} for index, step in enumerate(allocator.steps[::stride])]
     return {name: getattr(allocator, name) for name in (*plain, "like_steps", "notes")} | {
         "timeline": {**timeline._asdict(), "owners": list(timeline.owners.items())},
-        "step_count": len(steps),
-        "steps": steps[::stride],
+        "steps": steps,
         "scopes": largest_scopes(allocator.scopes),
         "holders": [holder._asdict() for holder in allocator.holders[:MAX_HOLDERS]],
         "growth": [growth._asdict() for growth in allocator.growth[:MAX_HOLDERS]],

@@ -65,7 +65,7 @@ const translucent = (color, alpha) => color + Math.round(255 * alpha).toString(1
 // Draws the traces. `hover` turns plotly's event into the rows and header of a tip; plotly's own would read markup.
 async function plot(element, traces, { xaxis, yaxis, ...layout }, hover) {
   const [soft, line] = [themed("soft"), themed("sunk")];
-  const axis = { gridcolor: line, zerolinecolor: themed("line"), automargin: true, ticklabelstandoff: 3, exponentformat: "e", spikecolor: soft };
+  const axis = { gridcolor: line, zerolinecolor: themed("line"), automargin: true, ticklabelstandoff: 3, exponentformat: "e" };
   const isNew = !element.data;
   element.hover = hover;
   await Plotly.react(element, traces.map((trace) => ({ hoverinfo: "none", ...trace })), {
@@ -77,7 +77,7 @@ async function plot(element, traces, { xaxis, yaxis, ...layout }, hover) {
     font: { color: soft, size: 11, family: getComputedStyle(element).fontFamily },
     showlegend: false,
     hovermode: "closest",
-    xaxis: { ...axis, ...xaxis },
+    xaxis: { ...axis, showspikes: false, spikecolor: soft, ...xaxis },
     yaxis: { ...axis, ...yaxis },
     ...layout,
   }, { displayModeBar: false, showTips: false, typesetMath: false });

@@ -21,10 +21,11 @@ async function loadCurves({ owners, sizes, points }) {
 
 // TensorBoard's debiased moving average. A point of a thinned curve stands for `count` values with that `mean`.
 function smoothed({ value, mean, count }, weight) {
+  if (!weight) return value;
   let sum = 0;
   let mass = 0;
   return value.map((own, at) => {
-    if (count[at]) {
+    if (count[at] && Number.isFinite(mean[at])) {
       const kept = weight ** count[at];
       sum = sum * kept + mean[at] * (1 - kept);
       mass = mass * kept + (1 - kept);
@@ -48,15 +49,17 @@ const along = (parts, column) => parts.flatMap((rows) => [...rows.map((at) => co
 function curveTraces({ curve, x, y, color }, { smoothing, log }) {
   const fits = (value) => Number.isFinite(value) && !(log && value <= 0);
   const line = (parts, values, style) => ({ x: along(parts, x), y: along(parts, values), mode: "lines", ...style });
-  const parts = stretches(curve, (at) => fits(y[at]), (at) => smoothing && !curve.count[at]);
+  const skips = (at) => smoothing && !curve.count[at];
+  const parts = stretches(curve, (at) => fits(y[at]), skips);
   const front = [line(parts, y, { line: { color, width: 1.6 } })];
   const behind = [];
   if (curve.low) {
-    const bands = stretches(curve, (at) => fits(curve.low[at]) && fits(curve.high[at]));
+    const [low, high] = [curve.low, curve.high].map((edge) => smoothed({ value: edge, mean: edge, count: curve.count }, smoothing));
+    const bands = stretches(curve, (at) => fits(low[at]) && fits(high[at]), skips);
     const outline = (there, back) =>
       bands.flatMap((rows) => [...rows.map((at) => there[at]), ...rows.toReversed().map((at) => back[at]), NaN]);
     const fill = { mode: "none", fill: "toself", fillcolor: translucent(color, 0.18), hoverinfo: "skip" };
-    behind.push({ x: outline(x, x), y: outline(curve.low, curve.high), ...fill });
+    behind.push({ x: outline(x, x), y: outline(low, high), ...fill });
   } else if (smoothing) {
     const faint = { line: { color: translucent(color, 0.2), width: 1 }, hoverinfo: "skip" };
     behind.push(line(stretches(curve, (at) => fits(curve.value[at])), curve.value, faint));
@@ -101,7 +104,7 @@ function curveCard(chart, view) {
       ...owners[curve.owner],
       curve,
       x: curve[view.x].map((x) => x / unit),
-      y: view.smoothing ? smoothed(curve, view.smoothing) : curve.value,
+      y: smoothed(curve, view.smoothing),
     }));
 
     const kept = source.sizes.reduce((sum, size) => sum + size);

@@ -46,7 +46,8 @@ function timelineCard(allocator, colorOf, isText) {
     const rule = { type: "line", yref: "paper", y0: 0, y1: 1, layer: "below", line: { color: themed("soft"), width: 0.6, dash: "dot" } };
     const label = { yref: "paper", y: 1, xanchor: "left", yanchor: "bottom", showarrow: false };
     const annotations = byTime ? [] : marked.filter((_, at) => at % Math.ceil(marked.length / 12) === 0)
-      .map((step, at) => ({ ...label, x: place(step), text: `${at ? "" : "step "}${formatCount(step.number)}` }));
+      .map((step) => ({ ...label, x: place(step), text: formatCount(step.number) }));
+    if (annotations.length) annotations.push({ ...label, xref: "paper", x: 0, xanchor: "right", text: "step" });
     const peakAt = byTime ? allocator.peak_time : allocator.peak_position;
     const text = themed("text");
     const side = (peakAt ?? x[0]) > (x[0] + x.at(-1)) / 2 ? "right" : "left";
@@ -60,8 +61,8 @@ function timelineCard(allocator, colorOf, isText) {
     const title = axisTitle((byTime ? "seconds" : order) + (range ? " (double-click for the start-up too)" : ""));
     return plot(element, traces, {
       xaxis: { ...CROSSHAIR, ...(range && { range }), title, showgrid: false, zeroline: false, exponentformat: "SI" },
-      yaxis: { ticksuffix: ` ${unit}`, range: [0, (1.12 * peak) / length] },
-      margin: { l: 40, r: 10, t: 20, b: 24 },
+      yaxis: { ticksuffix: ` ${unit}`, range: [0, (1.1 * peak) / length] },
+      margin: { l: 40, r: 10, t: 22, b: 24 },
       shapes: [...marked.map((step) => ({ ...rule, x0: place(step), x1: place(step) })), level],
       annotations,
       hovermode: "x",
@@ -120,7 +121,7 @@ function allocatorDetails(allocator, isText) {
     ]),
     allocator.notes.map((note) => h("p.soft", note)),
     timeline.positions.length > 1 && timelineCard(allocator, colorOf, isText),
-    peak > 0 && card("Holders at the peak", h("span.soft", "Click to zoom"), icicle(allocator.scopes, peak, "peak", scopeColor), holderTable(holders)),
+    peak > 0 && card("Holders at the peak", h("span.soft", "Click to zoom"), icicle(allocator.scopes, peak, exact ? "peak" : "peak, at least", scopeColor), holderTable(holders)),
     growthCard(allocator),
   ];
 }
