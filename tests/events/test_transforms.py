@@ -125,3 +125,11 @@ def test_ranking():
 def test_empty_tables():
     for result in (tfwire.to_wide(table()), tfwire.group_runs(table(), "x"), tfwire.smooth(table(), 0.5)):
         assert len(result) == 0
+
+
+def test_a_table_that_went_through_polars():
+    polars = pytest.importorskip("polars")
+    rows = table(("b1", "x", 1, 1), ("b2", "x", 1, 3))
+    for frame in (polars.from_arrow(rows), polars.from_arrow(rows).cast({"run": polars.Categorical})):
+        for transform in (tfwire.to_wide, lambda t: tfwire.group_runs(t, r"\d"), lambda t: tfwire.rank_runs(t, "x")):
+            assert transform(pa.table(frame)).to_pylist() == transform(rows).to_pylist()

@@ -47,7 +47,9 @@ def places_within(sizes: Index) -> Index:
 def name_codes(column: pa.ChunkedArray) -> tuple[pa.Array, NDArray[Any]]:
     """The sorted names of a column of text, dictionary-encoded or not, and each row's place among them."""
     encoded = arrow.combine(column.dictionary_encode())
-    order = arrow.to_numpy(pc.array_sort_indices(encoded.dictionary)).astype(np.int64)
+    # Polars hands over string views, which Arrow cannot sort.
+    names = encoded.dictionary.cast(pa.string())
+    order = arrow.to_numpy(pc.array_sort_indices(names)).astype(np.int64)
     codes = arrow.to_numpy(encoded.indices)
     in_order = np.array_equal(order, np.arange(len(order)))
-    return arrow.take(encoded.dictionary, order), codes if in_order else np.argsort(order).take(codes)
+    return arrow.take(names, order), codes if in_order else np.argsort(order).take(codes)

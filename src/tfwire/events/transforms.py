@@ -234,5 +234,7 @@ def rank_runs(
     rows = rows[::-1] if by == "last" else rows[np.argsort(values[rows] * (1 if by == "min" else -1), kind="stable")]
     rows = rows[np.unique(points.run[rows], return_index=True)[1]]
     sign = -1 if (by == "max" if descending is None else descending) else 1
-    ranking = arrow.take(table.select(["run", "step", "value"]), rows[np.argsort(values[rows] * sign, kind="stable")])
+    rows = rows[np.argsort(values[rows] * sign, kind="stable")]
+    numbers = {"step": arrow.from_numpy(points.step[rows]), "value": arrow.from_numpy(values[rows])}
+    ranking = pa.table({"run": arrow.take(points.runs, points.run[rows]), **numbers})
     return ranking if hparams is None else _differing(join_hparams(ranking, hparams), ranking.num_columns)
