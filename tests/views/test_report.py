@@ -11,7 +11,7 @@ from tests import logs
 from tests.memory.simulated import Run, leak, train
 from tests.pages import EXAMPLES, Contents
 from tfwire.errors import AccessError
-from tfwire.files.local import LocalLocation
+from tfwire.files.local import LocalLocation, LocalReader
 from tfwire.views.report import checkpoints, finding, page, runs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -95,6 +95,19 @@ def test_filters_apply_to_every_kind_and_keep_hyperparameters(report, tmp_path, 
     assert contents.curves("x")["b"][0].tolist() == [2, 3, 4]
     texts = {run: [frame["text"] for frame in frames] for run, frames in contents.frames("text", "u").items()}
     assert texts == {"c": ["c2"] if latest else ["c2", "c3", "c2"]} and len(contents.logs["frames"]["text"]) == 1
+
+
+def test_logs_are_read_again_only_as_far_as_needed(report, tmp_path, monkeypatch):
+    described, bare = (logs.tensor("t", 0, text, plugin) for text, plugin in [(b"one", "text"), (b"two", None)])
+    logs.write(tmp_path / "a", logs.curve("x", [1]))
+    for number, events in enumerate([[logs.hparams(lr=1), described], [bare, *logs.curve("x", range(999))], []]):
+        logs.write(tmp_path / "b", events, f"{logs.NAME}{number}")
+    sizes, read_into = [], LocalReader.read_into
+    monkeypatch.setattr(LocalReader, "read_into", lambda *given: (sizes.append(len(given[1])), read_into(*given)))
+    contents = report()
+    assert [frame["text"] for frame in contents.frames("text", "t")["b"]] == ["one", "two"]
+    assert (contents.logs["hparams"], contents.index["problems"]) == ([{"name": "lr", "values": [None, 1]}], [])
+    assert 0 < sum(sizes) - sum(path.stat().st_size for path in tmp_path.rglob("events*")) < 1000
 
 
 def test_frames_are_spread_evenly_and_histograms_keep_their_shape(report, tmp_path):

@@ -8,7 +8,7 @@ from tfwire.checkpoints.summary import summarize
 from tfwire.errors import TfwireError
 from tfwire.memory.holders import Holder, scopes_of
 from tfwire.units import format_bytes
-from tfwire.views.report.finding import Input
+from tfwire.views.report.finding import Input, limited
 from tfwire.views.report.memory import largest_scopes
 from tfwire.views.report.page import Page
 
@@ -35,7 +35,7 @@ def _details(label: str, summary: dict[str, Any], page: Page) -> dict[str, Any]:
 
 def checkpoints_section(inputs: list[Input], page: Page) -> list[dict[str, Any]]:
     section, allowance = [], MAX_SCANNED_BYTES
-    for label, location, named in inputs:
+    for label, location, named in limited(inputs, "checkpoint", page):
         summary = None
         with page.noting_warnings():
             try:

@@ -104,7 +104,8 @@ def _search(folder: Location, page: Page) -> tuple[list[Location], list[Location
     return _checkpoints(files, folder, page), memory
 
 
-def _limited(inputs: list[Input], noun: str, page: Page) -> list[Input]:
+def limited(inputs: list[Input], noun: str, page: Page) -> list[Input]:
+    """Each once, and those that were named first."""
     distinct = list({one.location.absolute(): one for one in inputs}.values())
     distinct.sort(key=lambda one: not one.named)
     if rest := distinct[MAX_SHOWN:]:
@@ -132,8 +133,6 @@ def find_inputs(locations: list[Location], page: Page) -> Inputs:
             inputs.memory += [Input(str(location), location, True)] * ("memory" in held)
     if listings:
         inputs.logs = list_logs(listings) if len(listings) > 1 else next(iter(listings.values()))
-    inputs.checkpoints = _limited(inputs.checkpoints, "checkpoint", page)
-    inputs.memory = _limited(inputs.memory, "memory record", page)
     return inputs
 
 

@@ -164,15 +164,12 @@ def _frames(image_room: int, decoded: tuple[Kind, Rows, list[pa.Array]]) -> list
     return frames
 
 
-def frames_of(logs: Listing, options: Options, runs: list[str], rows: Rows, page: Page) -> dict[str, Any]:
-    """For each kind, a card for each tag. `rows` are the values in the logs, with their sizes for wall times."""
+def frames_of(logs: Listing, options: Options, rows: Rows, page: Page) -> dict[str, Any]:
+    """For each kind, a card for each tag. `rows` are the values, with sizes for wall times, and `logs` their runs."""
     if not len(rows.run):
         return {}
     keep, image_room = _plan(rows, page)
-    numbers = np.unique(rows.run).tolist()
-    needed = {runs[number] for number in numbers}
-    reader = LogReader(Listing(logs.where, [file for file in logs.files if file.run in needed]), SHOWN_KINDS, **options)
-
+    reader, numbers = LogReader(logs, SHOWN_KINDS, **options), np.unique(rows.run).tolist()
     cards: dict[tuple[Kind, str], dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     made, reduced = 0, Counter[Kind]()
     batches = ordered_map(partial(_frames, image_room), _decoded(reader, keep), CORES)
@@ -182,7 +179,7 @@ def frames_of(logs: Listing, options: Options, runs: list[str], rows: Rows, page
     for kind, count in (+reduced).items():
         page.notes.append(f"Of the {_STYLES[kind].noun}s, {count:,} {_STYLES[kind].reduced}.")
     if lost := int(keep.sum()) - made:
-        page.notes.append(f"Left out {plural(lost, 'value')} that could not be decoded.")
+        page.notes.append(f"Left out {plural(lost, 'value')} with nothing that could be decoded.")
     section = defaultdict(list)
     for (kind, tag), series in sorted(cards.items()):
         section[str(kind)].append({"tag": tag, "runs": list(series), "frames": page.add_json(list(series.values()))})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tfwire.errors import AccessError, DamagedFileError, TfwireError
 from tfwire.events.plugins import FILE_MARK
 from tfwire.units import plural
-from tfwire.views.report.finding import Input
+from tfwire.views.report.finding import Input, limited
 from tfwire.views.report.page import Page
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def _record(one: Input, page: Page) -> dict[str, Any]:
 
 def memory_section(inputs: list[Input], page: Page) -> list[dict[str, Any]]:
     section = []
-    for one in inputs:
+    for one in limited(inputs, "memory record", page):
         with page.noting_warnings():
             try:
                 section.append(_record(one, page))

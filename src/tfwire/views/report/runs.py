@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ MAX_POINTS, MAX_CURVE_POINTS = 900_000, 2000
 MAX_CURVES, MAX_TAGS = 25_000, 2000
 SEEDS = r"(?i)(?<![a-z])seed[_=-]?\d+"
 _TRACE = key_of(Event, "tagged_run_metadata")
+# torch writes a trace that only names a device beside every graph.
+_EMPTY_TRACE = 100
 # In the order that curves.js expects.
 _COLUMNS = ("step", "time", "value", "mean", "count", "low", "high")
 
@@ -56,6 +58,8 @@ class _Scan:
     def __init__(self, logs: Listing, options: Options) -> None:
         self.logs, self.reader = logs, LogReader(logs, list(Kind), **options)
         self.others, self.traced = [Rows.empty()], set[int]()
+        # By kind and run: the file with the last such value, and where its record ends.
+        self._reach: dict[tuple[int, int], tuple[int, int]] = {}
         schema = self.reader.schema(scalars.FIELDS)
         # Run by run, the sorting stays in cache and goes on while the workers read.
         tables = (scalars.scalar_table(self.reader, rows, schema) for rows in whole_runs(self._scalars()))
@@ -66,13 +70,32 @@ class _Scan:
         for rows in self.reader.rows(with_source=True):
             assert rows.chunk
             if rows.source.events.has(_TRACE):
-                pieces = rows.chunk.piece_at(rows.source.events.every(_TRACE)[1].starts)
+                traces = rows.source.events.every(_TRACE)[1]
+                pieces = rows.chunk.piece_at(traces.starts[traces.sizes > _EMPTY_TRACE])
                 self.traced.update((pieces + rows.chunk.task.first_file).tolist())
             if rows.kind.any():
-                others = rows.select(rows.kind != Kind.SCALARS)
-                sizes = others.messages.sizes.astype(np.float64)
-                self.others.append(others._replace(wall_time=sizes, origin=None, chunk=None))
+                self._note(rows.select(rows.kind != Kind.SCALARS))
             yield rows._replace(origin=None, chunk=None).select(rows.kind == Kind.SCALARS)
+
+    def _note(self, rows: Rows) -> None:
+        assert rows.chunk and rows.origin is not None
+        records = rows.source.records.spans[rows.source.record[rows.origin]]
+        pieces = rows.chunk.piece_at(records.starts)
+        files, ends = pieces + rows.chunk.task.first_file, records.ends - rows.chunk.shifts[pieces]
+        for kind, run, file, end in np.column_stack([rows.kind, rows.run, files, ends]).tolist():
+            self._reach[kind, run] = file, end
+        self.others.append(rows._replace(wall_time=rows.messages.sizes.astype(np.float64), origin=None, chunk=None))
+
+    def holding(self, kinds: Collection[Kind]) -> Listing:
+        """Each run as far as it has such values, so that a text at step 0 does not cost another whole read."""
+        files = []
+        for number, file in enumerate(self.logs.files):
+            run = self.reader.runs[file.run]
+            last, end = max(self._reach.get((kind, run), (-1, 0)) for kind in kinds)
+            # With `latest`, a later value that was not chosen may still supersede earlier ones.
+            if number <= last or (end and self.reader.latest):
+                files.append(file._replace(size=end) if number == last and not self.reader.latest else file)
+        return Listing(self.logs.where, files)
 
 
 def _scan(logs: Listing, options: Options, page: Page) -> _Scan | None:
@@ -180,10 +203,13 @@ def runs_section(inputs: Inputs, page: Page, chosen: RunOptions) -> dict[str, An
         section = _charts(scan.curves, runs, chosen.group, page)
         section |= {"runs": [{"name": run, "color": color(number)} for number, run in enumerate(runs)], "hparams": []}
         shown = others.select(np.isin(others.kind, SHOWN_KINDS))
-        section["frames"] = frames_of(scan.logs, options, list(scan.reader.runs), shown, page)
-        if counts[Kind.HPARAMS] or chosen.runs or chosen.tags or chosen.steps:
+        section["frames"] = frames_of(scan.holding(SHOWN_KINDS), options, shown, page)
+        if chosen.runs or chosen.tags or chosen.steps:
             # They may lie in a sub-run, and under a tag and step, that were not chosen.
             logs = readable(inputs.logs, page) if page.failures else inputs.logs
+        else:
+            logs = scan.holding([Kind.HPARAMS])
+        if logs.files:
             section |= _hparams(read_hparams(logs, strict=page.strict), runs)
     if counts[Kind.TENSORS]:
         page.notes.append(
