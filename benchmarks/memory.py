@@ -8,8 +8,7 @@ from google.protobuf import text_format
 import tfwire
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from tests.memory.simulated import Run, leak, train
-from tfwire import protos
-from tfwire.memory import read_memory_records
+from tfwire import protos, read_memory_records
 from tfwire.protos.profiler import XSpace
 
 LINES = 1_000_000

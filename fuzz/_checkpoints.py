@@ -10,7 +10,7 @@ import numpy as np
 
 import tfwire
 from fuzz.table import opened, table_of
-from tfwire.checkpoints import convert_checkpoint
+from tfwire import convert_checkpoint
 from tfwire.errors import TfwireError
 
 FOLDER = Path(tempfile.mkdtemp(prefix="tfwire-fuzz-"))

@@ -7,8 +7,8 @@ from contextlib import suppress
 import fsspec
 
 from tests.memory.simulated import Run, leak, train
+from tfwire import compare_memory, read_memory, read_memory_records
 from tfwire.errors import TfwireError
-from tfwire.memory import compare_memory, read_memory, read_memory_records
 from tfwire.views.memory import render_comparison, render_trace
 from tfwire.views.text import strict_json
 

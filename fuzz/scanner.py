@@ -19,6 +19,8 @@ def seeds():
     arrays = {"histograms": np.ones((2, 3)), "images": [b"1", b"1", b"x"], "audio": [[b"RIFF", b""]], "text": [["a"]]}
     for plugin, array in {**arrays, "pr_curves": np.ones((6, 2), "f4")}.items():
         yield logs.tensor("t", 1, array, plugin).SerializeToString()
+    for value in ({"histo": {"bucket": [0, 2], "bucket_limit": [1, 2]}}, {"image": {"width": 1}}, {"audio": {}}):
+        yield logs.event(1, value).SerializeToString()
     yield logs.hparams(a=1, b="x").SerializeToString()
 
 

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 
 from tests.checkpoints.support import V2_DTYPES, arrays, contents
-from tfwire import TfwireError, open_checkpoint, save_checkpoint
-from tfwire.checkpoints import average_checkpoints, diff_checkpoints
+from tfwire import TfwireError, average_checkpoints, diff_checkpoints, open_checkpoint, save_checkpoint
 from tfwire.checkpoints.numbers import statistics
 
 INF, NAN = np.inf, np.nan

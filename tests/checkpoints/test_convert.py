@@ -6,10 +6,19 @@ import numpy as np
 import pytest
 
 from tests.checkpoints.support import contents, listing
-from tfwire import TfwireError, TfwireWarning, open_checkpoint, save_checkpoint
-from tfwire.checkpoints import average_checkpoints, convert_checkpoint, diff_checkpoints, source, verify_checkpoint
+from tfwire import (
+    TfwireError,
+    TfwireWarning,
+    average_checkpoints,
+    convert_checkpoint,
+    diff_checkpoints,
+    open_checkpoint,
+    save_checkpoint,
+    verify_checkpoint,
+)
+from tfwire.checkpoints import source
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
-from tfwire.checkpoints.summary import summarize
+from tfwire.checkpoints.summary import summarize_checkpoint
 from tfwire.protos import TrackableObjectGraph
 
 TENSORS = {"net/w[0]": np.arange(6, dtype="f4").reshape(2, 3), "net/b": np.ones(3), "global_step": np.array(70_000)}
@@ -141,7 +150,7 @@ def test_the_graph_follows_the_keys(convert):
         lambda path: convert_checkpoint(path, f"{path}-v2", shards=2),
         lambda path: average_checkpoints([path] * 8, f"{path}-mean"),
         lambda path: diff_checkpoints(path, path),
-        lambda path: summarize(path, stats=True),
+        lambda path: summarize_checkpoint(path, stats=True),
         verify_checkpoint,
     ],
 )

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 
 from tests.checkpoints.support import listing
-from tfwire import open_checkpoint, save_checkpoint
-from tfwire.checkpoints import verify_checkpoint
+from tfwire import open_checkpoint, save_checkpoint, verify_checkpoint
 
 LAYOUTS = {
     "v1": ({"version": 1}, ["m"]),

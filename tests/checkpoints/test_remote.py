@@ -10,9 +10,15 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.checkpoints.support import contents
-from tfwire import open_checkpoint, save_checkpoint
-from tfwire.checkpoints import average_checkpoints, convert_checkpoint, diff_checkpoints, verify_checkpoint
-from tfwire.checkpoints.summary import summarize
+from tfwire import (
+    average_checkpoints,
+    convert_checkpoint,
+    diff_checkpoints,
+    open_checkpoint,
+    save_checkpoint,
+    verify_checkpoint,
+)
+from tfwire.checkpoints.summary import summarize_checkpoint
 from tfwire.errors import AccessError
 
 TENSORS = {name: np.random.default_rng(0).random(200_000, "f4") + index for index, name in enumerate("abc")}
@@ -49,7 +55,7 @@ def fetched(store):
 @pytest.mark.parametrize(("name", "version"), FORMATS)
 def test_only_what_is_needed_is_fetched(store, name, version):
     save_checkpoint(f"{ROOT}/{name}", TENSORS, version=version)
-    assert summarize(ROOT)["totals"]["all"]["nbytes"] == 2_400_000
+    assert summarize_checkpoint(ROOT)["totals"]["all"]["nbytes"] == 2_400_000
     assert not any(".data" in name for name, _ in store.reads)
     assert fetched(store) < (8000 if name == "m.npz" else 1000)
     checkpoint = open_checkpoint(f"{ROOT}/{name}")

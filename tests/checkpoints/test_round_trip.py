@@ -168,8 +168,8 @@ def test_listing_imports_nothing_slow(tmp_path):
     program = f"""
 import sys, tfwire.checkpoints.locate
 assert "numpy" not in sys.modules
-from tfwire.checkpoints.summary import summarize
-assert summarize({str(tmp_path)!r})["tensors"][0]["dtype"] == "bfloat16"
+from tfwire.checkpoints.summary import summarize_checkpoint
+assert summarize_checkpoint({str(tmp_path)!r})["tensors"][0]["dtype"] == "bfloat16"
 assert not {{"ml_dtypes", "pandas", "fsspec"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

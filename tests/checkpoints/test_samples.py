@@ -9,9 +9,9 @@ from itertools import groupby
 import pytest
 
 import tfwire
-from tfwire.checkpoints import verify_checkpoint
+from tfwire import verify_checkpoint
 from tfwire.checkpoints.locate import looks_like_checkpoint
-from tfwire.checkpoints.summary import summarize
+from tfwire.checkpoints.summary import summarize_checkpoint
 from tfwire.files import locate
 
 
@@ -72,7 +72,7 @@ def test_a_frozen_graph(folder):
     ],
 )
 def test_roles(folder, path, model, optimizer):
-    totals = summarize(folder / path)["totals"]
+    totals = summarize_checkpoint(folder / path)["totals"]
     assert (totals["model"]["tensors"], totals["optimizer"]["tensors"]) == (model, optimizer)
 
 

@@ -73,6 +73,9 @@ def test_a_list_is_named_from_its_common_parent(sweep, monkeypatch):
     monkeypatch.chdir(sweep)
     assert list(tfwire.list_runs(["b", sweep / "a" / "sub" / logs.NAME, "b/"])) == ["a/sub", "b"]
     assert list(tfwire.list_runs("b")) == list(tfwire.list_runs([f"b/{logs.NAME}"])) == ["."]
+    assert tfwire.list_runs("a") == {"sub": [f"a/sub/{logs.NAME}"]}
+    assert tfwire.list_runs(logs.NAME) == {".": [logs.NAME]}
+    assert list(tfwire.list_runs(".")) == list(tfwire.list_runs("b/..")) == [".", "a/sub", "a[1]", "b"]
 
 
 def test_the_clutter_of_real_folders(tmp_path):

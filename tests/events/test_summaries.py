@@ -166,3 +166,23 @@ def test_a_broken_old_histogram_is_reported(histo, tmp_path):
     logs.write(tmp_path, [delimited(5, delimited(1, delimited(5, histo)))])
     with pytest.warns(tfwire.DamageWarning, match="not a valid value"):
         assert len(tfwire.read_histograms(tmp_path)) == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("histograms", {"histo": {}}),
+        ("histograms", {"histo": {"bucket": [0], "bucket_limit": [1]}}),
+        ("histograms", {"tensor": tfwire.to_tensor_proto(np.ones((0, 3)))}),
+        ("images", {"image": {}}),
+        ("audio", {"audio": {}}),
+        ("text", {"tensor": tfwire.to_tensor_proto(np.empty((0, 2), object))}),
+        ("pr_curves", {"tensor": tfwire.to_tensor_proto(np.ones((6, 0)))}),
+        ("tensors", {"tensor": {}}),
+    ],
+)
+def test_a_log_whose_only_value_is_empty(kind, value, tmp_path):
+    logs.write(tmp_path / "in", [logs.event(1, Summary.Value(metadata=logs.described(kind), **value))])
+    tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", rename={"": "tag"})
+    for format in ("csv", "jsonl", "parquet"):
+        assert tfwire.write_table(tfwire.scan_summaries(tmp_path / "out", kind), tmp_path / f"t.{format}") == 1

@@ -6,8 +6,7 @@ import random
 import pytest
 
 from tests.memory.simulated import ALLOCATOR, Run, leak, train
-from tfwire import TfwireError
-from tfwire.memory import compare_memory
+from tfwire import TfwireError, compare_memory
 
 LEAKER = "model/block_0/conv"
 SOURCES = {

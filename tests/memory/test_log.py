@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.memory.simulated import ALLOCATOR, BASE, Run, leak, train
-from tfwire import DamagedFileError, DamageWarning, LimitError, TfwireError, protos, read_memory
-from tfwire.memory import log, read_memory_records, streams
+from tfwire import DamagedFileError, DamageWarning, LimitError, TfwireError, protos, read_memory, read_memory_records
+from tfwire.memory import log, streams
 from tfwire.memory.blocks import integers
 from tfwire.wire.spans import Spans
 

@@ -2,9 +2,8 @@
 
 import pytest
 
-from tfwire import DamageWarning, TfwireError, read_memory
+from tfwire import DamageWarning, TfwireError, read_memory, read_memory_records
 from tfwire.files import locate
-from tfwire.memory import read_memory_records
 from tfwire.memory.sources import looks_like_memory
 
 BFC = "bfc_cpu_allocator_for_gpu"

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 import tfwire
 from tests.checkpoints.support import V1_DTYPES, V2_DTYPES, arrays, content, contents, names, slicings
-from tfwire import open_checkpoint, save_checkpoint
-from tfwire.checkpoints import average_checkpoints, convert_checkpoint
+from tfwire import average_checkpoints, convert_checkpoint, open_checkpoint, save_checkpoint
 from tfwire.checkpoints.object_graph import GRAPH_KEY
 from tfwire.checkpoints.safetensors import CODES
 from tfwire.protos import dtypes

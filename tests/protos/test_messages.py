@@ -62,9 +62,10 @@ def test_bad_input_names_the_file_and_type(parse, data):
         parse(TensorShapeProto, data, "shape.pb")
 
 
-def test_text_nested_too_deeply_is_refused():
+@pytest.mark.parametrize("depth", [150, 5000])
+def test_text_nested_too_deeply_is_refused(depth):
     with pytest.raises(tfwire.TfwireError, match="not a valid FullTypeDef"):
-        codec.from_text(protos.FullTypeDef, "args {" * 5000 + "}" * 5000)
+        codec.from_text(protos.FullTypeDef, "args {" * depth + "}" * depth)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("grpc_tools"), reason="needs the generators of the dev extra")

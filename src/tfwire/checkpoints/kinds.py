@@ -33,7 +33,6 @@ _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _STATE = re.compile(rb"^\W*(all_)?model_checkpoint_paths?\s*:", re.MULTILINE)
 # A GraphDef starts with a node's name and op, in binary or in text.
 _GRAPH = re.compile(rb"\n[\x80-\xff]{0,4}[\0-\x7f]\n[\x80-\xff]?[\0-\x7f][ -~]+\x12[\1-\x7f][A-Z_]|\s*node\s*\{")
-_LFS_POINTER = b"version https://git-lfs"
 _TORCH = "is a PyTorch or pickle file, which tfwire never opens; save its tensors as .safetensors"
 _KERAS = "load it with Keras and call model.export(folder), then open that folder"
 _LOOK_ALIKES = {
@@ -78,15 +77,6 @@ def is_state(head: bytes) -> bool:
 
 def is_graph(head: bytes) -> bool:
     return bool(_GRAPH.match(head))
-
-
-def placeholder(head: bytes) -> str | None:
-    """What a file is that stands where data should be, as the rest of a sentence."""
-    if head.startswith(_LFS_POINTER):
-        return "is a Git LFS pointer, not the data; run `git lfs pull` in its repository"
-    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        return "is a web page, not the data; download the raw file"
-    return None
 
 
 def look_alike(name: str, head: bytes) -> str | None:

@@ -12,6 +12,7 @@ from tfwire.checkpoints import kinds
 from tfwire.checkpoints.kinds import INDEX, SAVED_MODEL_FILES, STATE_FILE, V1_SHARD, V2_SHARD, Format
 from tfwire.errors import AccessError, DamagedFileError, LimitError, MissingFileError, TfwireError, TfwireWarning
 from tfwire.files import Entry, Location
+from tfwire.files.placeholders import placeholder
 from tfwire.files.workers import ordered_map
 
 MAX_STATE_SIZE = 16 << 20
@@ -64,7 +65,7 @@ def _v1_shards(prefix: Location, count: str | None = None) -> Found | None:
     names = [prefix.name + kinds.shard_suffix(index, total) for index in range(total)]
     present = tuple(shards[name][1] for name in names if name in shards)
     # Data sets are sharded under such names too.
-    if not any(kinds.is_table(entry) or kinds.placeholder(kinds.head_of(entry)) for entry in present[:3]):
+    if not any(kinds.is_table(entry) or placeholder(kinds.head_of(entry)) for entry in present[:3]):
         return None
     if missing := [name for name in names if name not in shards]:
         raise DamagedFileError(f"{prefix}: {len(missing)} of {total} shards are missing: {_listed(missing)}")
@@ -124,7 +125,7 @@ def _holds_weights(file: Entry) -> bool:
     if suffix not in (".pb", INDEX) and not first_shard:
         return False
     head = kinds.head_of(file)
-    return bool(kinds.placeholder(head)) or (kinds.is_graph(head) if suffix == ".pb" else suffix == INDEX and not head)
+    return bool(placeholder(head)) or (kinds.is_graph(head) if suffix == ".pb" else suffix == INDEX and not head)
 
 
 def _latest_path(state: Entry) -> str:
@@ -203,7 +204,7 @@ def _cause(location: Location) -> TfwireError:
     if file := _file(location):
         head = kinds.head_of(file)
         other = "is not a checkpoint, or is one that was cut short" if head else "is empty"
-        return TfwireError(f"{location}: {kinds.placeholder(head) or kinds.look_alike(name, head) or other}")
+        return TfwireError(f"{location}: {placeholder(head) or kinds.look_alike(name, head) or other}")
     names = _checkpoints_in(location.parent, beside)
     return MissingFileError(f"{location}: no such checkpoint" + (f"; its folder holds {_listed(names)}" * bool(names)))
 

@@ -18,6 +18,7 @@ from tfwire.checkpoints.locate import lookups
 from tfwire.checkpoints.slices import Box
 from tfwire.checkpoints.source import Array, Shape, Source, located
 from tfwire.errors import AccessError, TfwireError
+from tfwire.files.placeholders import placeholder
 from tfwire.files.workers import ordered_map
 
 # Locally, a range above this size is cheaper to read into its own array than to copy out.
@@ -74,7 +75,7 @@ class RangeSource(Source):
 
     def _placeholder(self, shard: int) -> str | None:
         entry = self.files[shard].stat()
-        cause = entry and kinds.placeholder(kinds.head_of(entry))
+        cause = entry and placeholder(kinds.head_of(entry))
         return f"the file {cause}" if cause else None
 
     def _failure(self, part: Part, error: TfwireError) -> TfwireError:

@@ -15,6 +15,7 @@ from tfwire.checkpoints import kinds
 from tfwire.checkpoints.locate import Found
 from tfwire.errors import AccessError, DamagedFileError, LimitError, TfwireError
 from tfwire.files import Entry
+from tfwire.files.placeholders import placeholder
 from tfwire.files.progress import report_progress
 from tfwire.protos import VersionDef, dtypes
 from tfwire.protos.tensors import known_shape, to_shape_proto
@@ -134,7 +135,7 @@ def parsing(file: Entry) -> Iterator[None]:
     except AccessError:
         raise
     except TfwireError as error:
-        if cause := kinds.placeholder(kinds.head_of(file)) if file.size else "is empty":
+        if cause := placeholder(kinds.head_of(file)) if file.size else "is empty":
             raise DamagedFileError(f"{file.location}: {cause}") from None
         raise located(error, file.location) from None
 

@@ -17,7 +17,9 @@ def _totals(tensors: list[dict[str, Any]]) -> dict[str, int]:
     return {"tensors": len(tensors), "elements": elements, "nbytes": nbytes}
 
 
-def summarize(path: PathArg, *, stats: bool = False, storage_options: StorageOptions = None) -> dict[str, Any]:
+def summarize_checkpoint(
+    path: PathArg, *, stats: bool = False, storage_options: StorageOptions = None
+) -> dict[str, Any]:
     """Each tensor's name, dtype, shape, size and role, and totals by role.
 
     Only the listing and the object graph are read, unless `stats` asks for each tensor's `min`, `max` and `mean`

@@ -145,5 +145,5 @@ class ChunkReader:
         if outcome.resume == file.size > reached and not self._growing:
             cause = CUT_OFF if outcome.cut_off or file.size - reached < HEADER_SIZE else DAMAGED
             if not reached and (kind := other_format(file.location)):
-                cause = f"not a log but {kind}"
+                cause = f"not a log: the file {kind}"
             self.damage.add(Damage(str(file.location), reached, file.size, cause))

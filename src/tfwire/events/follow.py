@@ -61,7 +61,7 @@ class Follower:
         storage_options: StorageOptions = None,
     ) -> None:
         self.schema = table_schema(FIELDS, with_file)
-        self._roots, self._runs = locate_logs(path, storage_options), NameFilter(runs)
+        self._roots, self._runs = [root.absolute() for root in locate_logs(path, storage_options)], NameFilter(runs)
         self._selection = Selection([Kind.SCALARS], tags, steps)
         self._strict, self._with_file = strict, with_file
         self._progress: dict[str, _Progress] = {}

@@ -65,7 +65,8 @@ def _legacy(histograms: Fields, lowest: Floats, highest: Floats) -> tuple[pa.Arr
     edges = build.concat(lefts, limits.to_arrow())
     data, offsets = arrow.to_offsets(edges)
     flat, last = data.view("<f8"), offsets[1:][used] // _DOUBLE - 1
-    flat[last] = np.where(highest[used] >= flat[last - 1], highest[used], flat[last])
+    if len(flat):
+        flat[last] = np.where(highest[used] >= flat[last - 1], highest[used], flat[last])
     return edges, counts
 
 

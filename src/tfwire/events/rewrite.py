@@ -182,7 +182,8 @@ def _in_given_order(listing: Listing, roots: list[Location]) -> Listing:
     folders = [f"{root.absolute().path}/" for root in roots]
     place: dict[str, int] = {}
     for file in listing.files:
-        first = next(number for number, folder in enumerate(folders) if f"{file.location.path}/".startswith(folder))
+        path = f"{file.location.absolute().path}/"
+        first = next(number for number, folder in enumerate(folders) if path.startswith(folder))
         place.setdefault(file.run, first)
     return Listing(listing.where, sorted(listing.files, key=lambda file: place[file.run]))
 

@@ -13,6 +13,7 @@ from tfwire.errors import TfwireError, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
 from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
 from tfwire.files.output import ASIDE_PREFIX
+from tfwire.files.placeholders import placeholder
 from tfwire.names import NameFilter, Names
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
@@ -20,10 +21,9 @@ Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
 # macOS sidecars, the copies that rsync is still writing, and our own unfinished output.
 _NOT_LOGS = re.compile(rf"/(\._|\.{re.escape(FILE_PREFIX)})[^/]*$|/{re.escape(ASIDE_PREFIX)}")
 _SIGNATURES = {
-    b"\x1f\x8b": "a gzip file; unpack it first",
-    b"PK\x03\x04": "a zip file; unpack it, or read it as zip://::ARCHIVE",
-    b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
-    b"\x00\x05\x16\x07": "a macOS sidecar file",
+    b"\x1f\x8b": "is a gzip file; unpack it first",
+    b"PK\x03\x04": "is a zip file; unpack it, or read it as zip://::ARCHIVE",
+    b"\x00\x05\x16\x07": "is a macOS sidecar file",
 }
 
 
@@ -68,9 +68,9 @@ class Listing:
 
 
 def other_format(location: Location) -> str | None:
-    """What a file with no records in it is instead, where its first bytes tell."""
-    head = location.read(max(map(len, _SIGNATURES)))
-    return next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
+    """What a file with no records in it is instead, where its first bytes tell, as the rest of a sentence."""
+    head = location.read(256)
+    return next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), placeholder(head))
 
 
 def is_event_file(location: Location) -> bool:
@@ -109,17 +109,18 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
     folders = []
     for root in roots:
         top = root.find() if waiting else root.stat()
-        absolute = root.absolute()
         if top is None or top.is_dir:
-            found = event_files_below(absolute) if top else []
+            found, folder = event_files_below(root) if top else [], root
             if not found and not waiting:
                 raise NoLogsError(root, f"no event files here or below; their names contain {FILE_MARK!r}")
         elif is_event_file(root):
-            found, absolute = [top._replace(location=absolute)], absolute.parent
+            found, folder = [top], root.parent
         else:
-            raise NoLogsError(root, "not an event file" + (f", but {kind}" if (kind := other_format(root)) else ""))
-        folders.append(absolute.public_path.split("/"))
-        entries.update((entry.location.public_path, entry) for entry in found)
+            raise NoLogsError(root, "not an event file" + (f": it {kind}" if (kind := other_format(root)) else ""))
+        # Names come from absolute paths. Locations stay as they were given, which is how messages should show them.
+        absolute, given = folder.absolute().public_path.rstrip("/"), folder.public_path
+        folders.append(absolute.split("/"))
+        entries.update((f"{absolute}/{entry.location.public_path[len(given) :].lstrip('/')}", entry) for entry in found)
     common = "/".join(posixpath.commonprefix(folders))
     files = []
     for path, entry in entries.items():

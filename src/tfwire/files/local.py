@@ -66,6 +66,10 @@ class LocalLocation(Location):
     def __str__(self) -> str:
         return self.path or "."
 
+    def __reduce__(self) -> tuple[type[LocalLocation], tuple[str]]:
+        """Another process has another working folder."""
+        return LocalLocation, (self.absolute().path,)
+
     def at(self, path: str) -> LocalLocation:
         return LocalLocation(path)
 
@@ -105,7 +109,8 @@ class LocalLocation(Location):
         try:
             for item in os.scandir(folder):
                 if item.is_dir(follow_symlinks=False):
-                    folders.append(item.path)
+                    # Only root may list that one, and it is at the top of many a volume.
+                    folders += [item.path] if item.name != "lost+found" else []
                 elif item.is_symlink() and not os.path.isfile(item.path):
                     links += [item.path] if os.path.isdir(item.path) else []
                 elif containing in item.name and item.is_file():

@@ -188,4 +188,4 @@ def locate(path: PathArg, storage_options: StorageOptions = None) -> Location:
     from tfwire.files.local import LocalLocation
 
     text = os.path.expanduser(text.removeprefix("file://"))
-    return LocalLocation(text.rstrip("/") or text)
+    return LocalLocation(text.rstrip("/") or text or ".")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from google.protobuf import json_format, proto, text_format
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError, EncodeError, Message
 
 from tfwire.errors import TfwireError, unknown_name
 from tfwire.protos.pool import CLASSES, POOL
@@ -53,8 +53,9 @@ def to_delimited(messages: Iterable[Message]) -> bytes:
 
 def from_text(cls: type[M], text: str, where: object = "input") -> M:
     try:
-        return text_format.Parse(text, cls(), descriptor_pool=POOL)
-    except (text_format.ParseError, RecursionError) as error:
+        # Only the binary parser has a limit on nesting in every version of protobuf.
+        return cls.FromString(text_format.Parse(text, cls(), descriptor_pool=POOL).SerializeToString())
+    except (text_format.ParseError, RecursionError, DecodeError, EncodeError) as error:
         raise _invalid(cls, "text", where, error) from None
 
 

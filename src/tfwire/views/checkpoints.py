@@ -22,7 +22,7 @@ def _number(value: float | None) -> str:
 
 
 def render_summary(data: dict[str, Any]) -> str:
-    """The text for what `summarize` returns."""
+    """The text for what `summarize_checkpoint` returns."""
     tensors, totals = data["tensors"], data["totals"]
     with_stats = any("stats" in tensor for tensor in tensors)
     with_variables = any(t["readable_name"] != t["name"].removesuffix(_VARIABLE_SUFFIX) for t in tensors)

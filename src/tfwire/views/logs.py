@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfwire.events.plugins import SESSION_START_TAG
+from tfwire.units import format_bytes, format_number, plural
 from tfwire.views.columns import columns
-from tfwire.views.text import format_bytes, format_number, plural, printable
+from tfwire.views.text import printable
 
 if TYPE_CHECKING:
     import pyarrow as pa

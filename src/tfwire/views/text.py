@@ -5,10 +5,6 @@ import math
 import re
 from typing import Any, BinaryIO
 
-from tfwire.units import format_bytes as format_bytes
-from tfwire.units import format_number as format_number
-from tfwire.units import plural as plural
-
 # Control characters, line separators, bidirectional overrides and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

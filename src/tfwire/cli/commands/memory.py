@@ -20,7 +20,7 @@ def command(
     PATH is a log from `tfwire record`, any output with memory lines or an out-of-memory dump in it (- for stdin),
     a profile or its folder, or RunMetadata in a file or an event log. Give a binary dump after its log to join them.
     """
-    from tfwire import memory
+    from tfwire import compare_memory, read_memory
     from tfwire.files import locate, refuse_existing, refuse_overlap
     from tfwire.views.memory import render_comparison, render_trace
     from tfwire.views.text import strict_json
@@ -32,8 +32,8 @@ def command(
         table_format(target)
         refuse_overlap(target, [locate(path) for path in (*paths, against) if path])
         refuse_existing(target, force)
-    trace = memory.read_memory(paths)
-    comparison = memory.compare_memory(trace, memory.read_memory(against)) if against else None
+    trace = read_memory(paths)
+    comparison = compare_memory(trace, read_memory(against)) if against else None
     if output:
         write_table(trace.allocations, target, overwrite=force)
     if as_json:

@@ -70,15 +70,15 @@ def _ranking(logs: Any, as_json: bool, best: str, everything: bool, **given: Any
 
 
 def _checkpoint(location: Any, as_json: bool, stats: bool, **_: Any) -> Any:
-    from tfwire.checkpoints.summary import summarize
+    from tfwire.checkpoints.summary import summarize_checkpoint
     from tfwire.views.checkpoints import render_summary
 
-    summary = summarize(location, stats=stats)
+    summary = summarize_checkpoint(location, stats=stats)
     return summary if as_json else render_summary(summary)
 
 
 def _memory(location: Any, as_json: bool, **_: Any) -> Any:
-    from tfwire.memory import read_memory
+    from tfwire import read_memory
     from tfwire.views.memory import render_trace
 
     trace = read_memory(location)

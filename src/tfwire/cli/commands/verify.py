@@ -5,7 +5,8 @@ import click
 from tfwire.cli import logs as shared
 from tfwire.cli.common import json_option
 from tfwire.errors import TfwireError
-from tfwire.views.text import plural, printable, strict_json
+from tfwire.units import plural
+from tfwire.views.text import printable, strict_json
 
 
 @click.command("verify")
@@ -30,7 +31,7 @@ def command(path: str, scheduler: str | None, as_json: bool) -> int:
         from tfwire.checkpoints.verify import verify_checkpoint
 
         problems += [{"message": message} for message in verify_checkpoint(location)]
-        checked.append("a checkpoint")
+        checked.append("the checkpoint files")
     if not checked:
         raise TfwireError(f"{location}: memory records have no checksums; `tfwire memory` reads them")
     if as_json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfwire.checkpoints.summary import summarize
+from tfwire.checkpoints.summary import summarize_checkpoint
 from tfwire.errors import TfwireError
 from tfwire.memory.holders import Holder, scopes_of
 from tfwire.units import format_bytes
@@ -39,11 +39,11 @@ def checkpoints_section(inputs: list[Input], page: Page) -> list[dict[str, Any]]
         summary = None
         with page.noting_warnings():
             try:
-                summary = summarize(location)
+                summary = summarize_checkpoint(location)
                 size = summary["totals"]["all"]["nbytes"]
                 cost = 0 if named else size * (1 if location.is_local else _REMOTE_COST)
                 if cost <= allowance:
-                    allowance, summary = allowance - cost, summarize(location, stats=True)
+                    allowance, summary = allowance - cost, summarize_checkpoint(location, stats=True)
                 else:
                     page.notes.append(f"{label}: its {format_bytes(size)} were not checked for NaN; name it to do so.")
             except TfwireError as error:
