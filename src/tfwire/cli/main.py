@@ -66,4 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def run() -> None:
     # An exception, unlike the default action, lets unfinished output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if sys.argv[1:2] != ["record"]:  # Whose program would inherit it.
+        # No command multiplies matrices, and NumPy's idle threads would spin on the cores that the readers need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.exit(main())

@@ -28,16 +28,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 2 << 20
-# Chunks of large records have few of them, so they can be this much larger.
-_SPARSE_FACTOR = 4
+# That cost goes by the number of records, so chunks grow with records past this size, up to a factor.
+_SMALL_RECORD, _MOST_GROWTH = 48, 4
 # A request takes long whatever its size, so few remote files share a chunk.
 _REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
-
-# glibc hands freed memory back to the system unless it has seen a larger block freed, and then every chunk faults
-# its pages in again, which doubles the time. This block is never touched, so it costs nothing.
-np.empty(30 << 20, np.uint8)
 
 
 class Task(NamedTuple):
@@ -67,12 +63,22 @@ class Chunk(NamedTuple, Generic[T]):
             yield Damage(str(self.task.locations[piece]), start - shift, end - shift, cause)
 
 
+def _keep_heap_warm() -> None:
+    """Page faults would otherwise take a third of the time. This block is never touched, so it costs nothing.
+
+    Once glibc has seen so large a block freed, it stops handing each chunk's arrays back to the system. And NumPy
+    asks for huge pages for it, which then serve the arrays that take its place in this thread's heap.
+    """
+    np.empty(24 << 20, np.uint8)
+
+
 def _load(decode: Callable[[Records, list[Outcome]], T], task: Task) -> Chunk[T]:
     def read_into(piece: int, buffer: Bytes, offset: int) -> None:
         if len(buffer):
             with task.locations[piece].open() as reader:
                 reader.read_into(buffer, offset)
 
+    _keep_heap_warm()
     records, outcomes, shifts = frame_pieces(task.pieces, read_into, task.sparse)
     return Chunk(task, outcomes, shifts, decode(records, outcomes))
 
@@ -118,7 +124,7 @@ class ChunkReader:
         number, known = 0, list(starts)
         while number < len(self.files):
             sparse = self._bytes_per_record >= HOP_FROM_BYTES
-            room = CHUNK_BYTES * (_SPARSE_FACTOR if sparse else 1)
+            room = int(CHUNK_BYTES * min(max(self._bytes_per_record / _SMALL_RECORD, 1), _MOST_GROWTH))
             task, most = Task(number, [], [], sparse), room if self.files[number].location.is_local else _REMOTE_FILES
             while number < len(self.files) and len(task.pieces) < most:
                 file, start = self.files[number], starts[number]

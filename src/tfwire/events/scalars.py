@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 import pyarrow as pa
 
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, Selection, joined
+from tfwire.events.reader import LogReader, Options, Rows, Selection
 from tfwire.wire import arrow
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from tfwire.names import Names
 
 FIELDS = [("value", pa.float64())]
-_TABLE_BATCH_ROWS = 1 << 19
 
 
 def scalar_table(selection: Selection, batches: Sequence[Rows], schema: pa.Schema) -> pa.Table:
@@ -31,19 +29,6 @@ def scalar_table(selection: Selection, batches: Sequence[Rows], schema: pa.Schem
         [pa.RecordBatch.from_pydict({**keys, "value": arrow.from_numpy(rows.scalar)}, schema) for keys, rows in parts],
         schema,
     )
-
-
-def _gathered(batches: Iterable[Rows]) -> Iterator[Rows]:
-    """Join small batches. Large arrays get huge pages, which are far cheaper to fault in."""
-    held: list[Rows] = []
-    count = 0
-    for rows in chain(batches, [None]):
-        if rows is not None:
-            held.append(rows)
-            count += len(rows.run)
-        if held and (rows is None or count >= _TABLE_BATCH_ROWS):
-            yield joined(held)
-            held, count = [], 0
 
 
 def read_scalars(
@@ -82,7 +67,7 @@ def read_scalars(
         executor=executor,
         storage_options=storage_options,
     )
-    table = scalar_table(reader, list(_gathered(reader.rows())), reader.schema(FIELDS))
+    table = scalar_table(reader, list(reader.rows()), reader.schema(FIELDS))
     reader.finish()
     return table
 

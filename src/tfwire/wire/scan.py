@@ -184,7 +184,8 @@ def _ascending(arrays: list[Index]) -> Index:
     if len(arrays) == 1:
         return arrays[0]
     joined = np.concatenate([np.empty(0, np.int64), *arrays])
-    joined.sort()
+    # Each array ascends, and merging a few of them beats sorting.
+    joined.sort(kind="stable" if len(arrays) < 4 else None)
     return joined
 
 
