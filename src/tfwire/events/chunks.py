@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 # Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
-CHUNK_BYTES = 2 << 20
-# That cost goes by the number of records, so chunks grow with records past this size, up to a factor.
-_SMALL_RECORD, _MOST_GROWTH = 48, 4
+CHUNK_BYTES = 3 << 20
+# That cost goes by the number of values, so chunks grow with values past this size, up to a factor.
+_SMALL_VALUE, _MOST_GROWTH = 64, 5
 # A request takes long whatever its size, so few remote files share a chunk.
 _REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.
@@ -49,6 +49,10 @@ class Chunk(NamedTuple, Generic[T]):
     outcomes: list[Outcome]
     shifts: Index
     content: T
+
+    @property
+    def records(self) -> int:
+        return sum(outcome.records for outcome in self.outcomes)
 
     def piece_at(self, positions: Index) -> Index:
         """The piece that holds each of these positions in the buffer."""
@@ -95,12 +99,14 @@ class ChunkReader:
         # What follows the last record of a growing file may yet become a record.
         self._growing = growing
         self._bytes_per_record = 0.0
+        # A caller that decodes values keeps this up to date, as its memory goes by their number.
+        self.values_per_record = 1.0
 
     def read(
         self, decode: Callable[[Records, list[Outcome]], T], executor: Executor | None = None
     ) -> Iterator[Chunk[T]]:
         load = partial(_load, decode)
-        workers = _EXECUTOR_WORKERS if executor else max((file.location.concurrency for file in self.files), default=1)
+        workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
         resume = list(self.reached)
         done, total = 0, sum(file.size for file in self.files) - sum(resume)
         for chunk in ordered_map(load, self._plan(list(resume)), workers, executor):
@@ -113,7 +119,7 @@ class ChunkReader:
                 resume[number] = outcome.resume
                 self._account(number, outcome)
             size = sum(piece.stop - piece.start for piece in chunk.task.pieces)
-            self._bytes_per_record = size / max(1, sum(outcome.records for outcome in chunk.outcomes))
+            self._bytes_per_record = size / max(1, chunk.records)
             done += size
             report_progress(done, total)
             yield chunk
@@ -121,24 +127,24 @@ class ChunkReader:
 
     def _plan(self, starts: list[int]) -> Iterator[Task]:
         """Tasks are made as they are needed, so each can go by the records seen so far."""
-        number, known = 0, list(starts)
-        while number < len(self.files):
-            sparse = self._bytes_per_record >= HOP_FROM_BYTES
-            room = int(CHUNK_BYTES * min(max(self._bytes_per_record / _SMALL_RECORD, 1), _MOST_GROWTH))
-            task, most = Task(number, [], [], sparse), room if self.files[number].location.is_local else _REMOTE_FILES
-            while number < len(self.files) and len(task.pieces) < most:
-                file, start = self.files[number], starts[number]
-                rest = file.size - start
-                if rest > room and task.pieces:
-                    break
+        files, number, start = self.files, 0, None
+        while number < len(files):
+            growth = min(max(self._bytes_per_record / self.values_per_record / _SMALL_VALUE, 1), _MOST_GROWTH)
+            room, file, sparse = int(CHUNK_BYTES * growth), files[number], self._bytes_per_record >= HOP_FROM_BYTES
+            # A piece that starts at a guess may have to be read again, so parts of a file stay alone.
+            if start is not None or file.size - starts[number] > room:
+                start = starts[number] if start is None else start
                 # Equal parts, so that none is tiny.
-                stop = starts[number] = start + rest // max(1, round(rest / room)) if rest > room else file.size
-                task.locations.append(file.location)
-                task.pieces.append(Piece(start, stop, file.size))
-                number, room = number + (stop == file.size), room - rest
-                # A piece that starts at a guess may have to be read again, so it stays alone.
-                if room <= 0 or start != known[task.first_file + len(task.pieces) - 1]:
-                    break
+                stop = start + (file.size - start) // max(1, round((file.size - start) / room))
+                yield Task(number, [file.location], [Piece(start, stop, file.size)], sparse)
+                number, start = (number + 1, None) if stop == file.size else (number, stop)
+                continue
+            task = Task(number, [], [], sparse)
+            end = len(files) if file.location.is_local else min(number + _REMOTE_FILES, len(files))
+            while number < end and (room := room - (size := files[number].size) + starts[number]) >= 0:
+                task.locations.append(files[number].location)
+                task.pieces.append(Piece(starts[number], size, size))
+                number += 1
             yield task
 
     def _account(self, number: int, outcome: Outcome) -> None:

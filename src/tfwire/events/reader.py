@@ -138,9 +138,11 @@ class Selection:
     ) -> Iterator[Rows]:
         """The values of the chosen kinds and tags, a chunk at a time."""
         runs = np.array([self.runs.setdefault(file.run, len(self.runs)) for file in reader.files], np.int32)
-        files = np.array([self.files.setdefault(file.name, len(self.files)) for file in reader.files], np.int32)
+        named = reader.files if with_file else ()
+        files = np.array([self.files.setdefault(file.name, len(self.files)) for file in named], np.int32)
         for chunk in reader.read(partial(decode_values, with_source), executor):
             values = chunk.content
+            reader.values_per_record = max(1, len(values.tag) / max(1, chunk.records))
             if values.malformed:
                 reader.damage.extend(chunk.unreadable(values.malformed))
             numbers = slice(chunk.task.first_file, chunk.task.first_file + len(values.counts))

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from tfwire.errors import TfwireError, UsageError
@@ -126,7 +127,7 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
     for path, entry in entries.items():
         name = path[len(common) :].lstrip("/")
         files.append(EventFile(name.rpartition("/")[0] or ".", name, entry.location, entry.size, entry.version))
-    return sorted(files, key=lambda file: (file.run, file.name))
+    return sorted(files, key=attrgetter("run", "name"))
 
 
 def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = None) -> Listing:
@@ -134,6 +135,8 @@ def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = 
     if not isinstance(path, Listing):
         roots = locate_logs(path, storage_options)
         path = Listing(_describe(roots), find_files(roots))
+    if runs is None:
+        return path
     where, files, wanted = path.where, path.files, NameFilter(runs)
     wanted.require_matches("run", (file.run for file in files), where)
     return Listing(where, [file for file in files if wanted(file.run)])

@@ -22,7 +22,7 @@ def series_of(run: NDArray[Any], tag: NDArray[Any]) -> Index:
 
 
 class Tags:
-    """Numbers the tags of all chunks in order of appearance."""
+    """Numbers the tags of all chunks."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -32,8 +32,11 @@ class Tags:
         found = pc.index_in(encoded, value_set=self._encoded)
         numbers = arrow.to_numpy(found).copy()
         if found.null_count:
-            new = encoded.filter(found.is_null())
-            numbers[arrow.to_numpy(found.is_null())] = np.arange(len(self.names), len(self.names) + len(new))
+            places = np.flatnonzero(arrow.to_numpy(found.is_null()))
+            # Tables list their tags in order, and need no renumbering if the first chunk had them all.
+            places = places[arrow.to_numpy(pc.array_sort_indices(arrow.take(encoded, places)))]
+            new = arrow.take(encoded, places)
+            numbers[places] = np.arange(len(self.names), len(self.names) + len(new))
             self.names += [name.decode(errors="backslashreplace") for name in new.to_pylist()]
             self._encoded = pa.concat_arrays([self._encoded, new])
         return numbers

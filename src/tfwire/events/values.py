@@ -48,7 +48,7 @@ class Source(NamedTuple):
 class Values(NamedTuple):
     # How many values each piece of the chunk has.
     counts: Index
-    tag: NDArray[np.int32]
+    tag: Index
     tag_names: pa.Array
     step: Index
     wall_time: NDArray[np.float64]

@@ -7,7 +7,6 @@ import stat
 from contextlib import suppress
 from typing import BinaryIO, cast
 
-from tfwire.errors import AccessError
 from tfwire.files.location import Buffer, Entry, Location, Reader
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -22,25 +21,22 @@ def _identity(folder: str) -> tuple[int, int] | None:
 
 class LocalReader(Reader):
     def __init__(self, location: LocalLocation) -> None:
-        super().__init__(location)
+        self.location = location
         try:
             self.fd = os.open(location.path, os.O_RDONLY)
         except OSError as error:
             raise location.failure(error) from error
 
     def read_into(self, buffer: Buffer, offset: int) -> None:
-        view = memoryview(cast(bytes, buffer))
-        done = 0
         try:
-            while done < len(view):
-                count = os.preadv(self.fd, [view[done:]], offset + done)
-                if not count:
-                    raise self._short_read(offset, len(view))
+            done = count = os.preadv(self.fd, [buffer], offset)  # type: ignore[list-item]
+            while count and done < len(buffer):
+                count = os.preadv(self.fd, [memoryview(cast(bytes, buffer))[done:]], offset + done)
                 done += count
-        except AccessError:
-            raise
         except OSError as error:
             raise self.location.failure(error) from error
+        if done < len(buffer):
+            raise self._short_read(offset, len(buffer))
 
     def read(self, offset: int, size: int) -> bytes:
         try:
@@ -114,8 +110,11 @@ class LocalLocation(Location):
                 elif item.is_symlink() and not os.path.isfile(item.path):
                     links += [item.path] if os.path.isdir(item.path) else []
                 elif containing in item.name and item.is_file():
-                    with suppress(FileNotFoundError):
+                    # `suppress` would take as long as the call.
+                    try:  # noqa: SIM105
                         found.append(LocalLocation(item.path)._entry(item.stat()))
+                    except FileNotFoundError:
+                        pass
         except FileNotFoundError:  # Deleted since it was listed.
             pass
         except OSError as error:

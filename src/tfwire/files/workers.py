@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,8 +24,6 @@ def ordered_map(
         return
     with ExitStack() as stack:
         if executor is None:
-            from concurrent.futures import ThreadPoolExecutor
-
             executor = stack.enter_context(ThreadPoolExecutor(workers, "tfwire"))
         pending: deque[Future[R]] = deque()
         stack.callback(lambda: [future.cancel() for future in pending])

@@ -61,6 +61,8 @@ def write_media(
     reader, target = rows.to_reader() if isinstance(rows, pa.Table) else rows, locate(output, storage_options)
     schema = reader.schema.remove(reader.schema.get_field_index("data")).append(pa.field("path", pa.string()))
     folders, counts = _Folders(), Counter[str]()
+    # Threads that create files in one local folder only wait for each other.
+    writers = 1 if target.is_local else target.concurrency
 
     def named() -> Iterator[tuple[pa.RecordBatch, list[str]]]:
         for batch in reader:
@@ -85,7 +87,7 @@ def write_media(
         target.guard(),
         (folder / INDEX).stream("wb") as index,
     ):
-        write_rows(pa.RecordBatchReader.from_batches(schema, ordered_map(store, named(), target.concurrency)), index)
+        write_rows(pa.RecordBatchReader.from_batches(schema, ordered_map(store, named(), writers)), index)
     return counts.total()
 
 

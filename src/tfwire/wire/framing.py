@@ -82,6 +82,12 @@ class Records:
         self._words[self.spans.starts + LENGTH.size] = of_lengths
         self._words[self.payloads.ends] = of_payloads
 
+    def all_intact(self) -> bool:
+        starts, ends, data = self.spans.starts, self.spans.ends, self.spans.buffer.data
+        gaps = np.flatnonzero(starts[1:] != ends[:-1])
+        stretches = zip([*starts[:1], *starts[gaps + 1]], [*ends[gaps], *ends[-1:]], strict=True)
+        return not any(crc32c(data[start:stop]) for start, stop in stretches)
+
     def unpatched(self) -> Spans:
         """The whole records, as they are in the file."""
         self._store(mask(self._length_crcs), self.checksums)
@@ -138,7 +144,7 @@ class _Chunk:
 
         headers = follow_headers(self.buffer, bases[-1]) if hop else None
         # A record that is cut off would lead into the next file, and might hop over records there.
-        if headers is None or not np.isin(bases[:-1] if len(pieces) > 1 else [], headers.starts).all():
+        if headers is None or (len(pieces) > 1 and not set(bases[:-1]) <= set(headers.starts.tolist())):
             headers = find_headers(self.buffer, bases[-1])
         self.headers = starts, ends, _ = headers
         self.bounds = np.searchsorted(starts, bases).tolist()
@@ -151,35 +157,44 @@ class _Chunk:
                 self.buffer[:filled] = smaller[:filled]
             read_into(len(pieces) - 1, self.buffer[filled:needed], filled - shift)
 
-    def walk(self, number: int, suspect: bool) -> tuple[list[range], Outcome]:
+    def walk(self, number: int, suspect: bool) -> tuple[list[tuple[int, int]], Outcome]:
         """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
         piece, shift, data = self.pieces[number], self.shifts[number], self.buffer.data
         start_of, end_of = self.headers.starts.item, self.headers.ends.item
         index, bound = self.bounds[number : number + 2]
         first = position = start_of(index) - shift if index < bound else piece.stop
-        stretches, intact, cut_off = [], [], False
+        stretches, intact, count, cut_off = [], [], 0, False
         while index < bound:
             last = min(self.breaks[bisect_left(self.breaks, index)], bound - 1)
             stop = last + (end_of(last) - shift <= piece.size)
             if suspect:
                 stop = next((at for at in range(index, stop) if not _is_intact(data[start_of(at) : end_of(at)])), stop)
             if stop > index:
-                stretches.append(range(index, stop))
-                position = end_of(stop - 1) - shift
+                stretches.append((index, stop))
+                position, count = end_of(stop - 1) - shift, count + stop - index
                 intact.append((start_of(index) - shift, position))
             if stop <= last:
                 start, end = start_of(stop) - shift, end_of(stop) - shift
                 cut_off = end > piece.size
                 position = piece.size if cut_off else _resume(partial(self.read_into, number), start, end, piece.size)
             index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + shift))
-        return stretches, Outcome(first, max(position, piece.stop), intact, sum(map(len, stretches)), cut_off)
+        return stretches, Outcome(first, max(position, piece.stop), intact, count, cut_off)
 
-    def records(self, stretches: list[range]) -> Records:
-        if sum(map(len, stretches)) == len(self.headers.starts):
+    def suspects(self, outcomes: list[Outcome]) -> list[int]:
+        """The pieces that have a stretch whose patched records do not sum to zero."""
+        return [
+            number
+            for number, (outcome, shift) in enumerate(zip(outcomes, self.shifts, strict=True))
+            if any(crc32c(self.buffer.data[start + shift : stop + shift]) for start, stop in outcome.intact)
+        ]
+
+    def records(self, walks: list[tuple[list[tuple[int, int]], Outcome]]) -> Records:
+        if sum(outcome.records for _, outcome in walks) == len(self.headers.starts):
             return Records(self.buffer, self.headers)
         chosen = np.zeros(len(self.headers.starts), bool)
-        for stretch in stretches:
-            chosen[stretch.start : stretch.stop] = True
+        for stretches, _ in walks:
+            for start, stop in stretches:
+                chosen[start:stop] = True
         return Records(self.buffer, self.headers.select(chosen))
 
 
@@ -192,13 +207,8 @@ def frame_pieces(
     """
     chunk = _Chunk(pieces, read_into, hop)
     walks = [chunk.walk(number, suspect=False) for number in range(len(pieces))]
-    records = chunk.records([stretch for stretches, _ in walks for stretch in stretches])
-    data = chunk.buffer.data
-    suspects = [
-        number
-        for number, ((_, outcome), shift) in enumerate(zip(walks, chunk.shifts, strict=True))
-        if any(crc32c(data[start + shift : stop + shift]) for start, stop in outcome.intact)
-    ]
+    records = chunk.records(walks)
+    suspects = [] if records.all_intact() else chunk.suspects([outcome for _, outcome in walks])
     if suspects and hop:
         # Salvage needs the headers inside damaged records too.
         return frame_pieces(pieces, read_into)
@@ -206,5 +216,5 @@ def frame_pieces(
         records.unpatched()
         for number in suspects:
             walks[number] = chunk.walk(number, suspect=True)
-        records = chunk.records([stretch for stretches, _ in walks for stretch in stretches])
+        records = chunk.records(walks)
     return records, [outcome for _, outcome in walks], np.array(chunk.shifts, np.int64)

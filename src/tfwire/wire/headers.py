@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from tfwire.wire.varint import unaligned
 
 # The mean record size above which hopping is quicker than searching.
 HOP_FROM_BYTES = 512
+_SEARCH_BYTES = 1 << 19
 _HEADER = np.dtype([("length", "<u8"), ("checksum", "<u4")])
 
 
@@ -54,13 +56,37 @@ def _confirm(padded: NDArray[np.uint8], candidates: Index) -> tuple[Headers, NDA
     return Headers(candidates, candidates + lengths + OVERHEAD, crcs), valid
 
 
+def _ends_of_zeros(data: NDArray[np.uint8]) -> Index:
+    """Where four zero bytes start that a byte other than zero follows. A bit stands for each byte, to stay in cache."""
+
+    def later(words: NDArray[np.uint64], places: int) -> NDArray[np.uint64]:
+        shifted = words >> np.uint64(places)
+        shifted[:-1] |= words[1:] << np.uint64(64 - places)
+        return shifted
+
+    # What lies beyond the data counts as zeros.
+    bits = np.full(len(data) // 64 * 8 + 16, 0xFF, np.uint8)
+    for start in range(0, len(data), _SEARCH_BYTES):
+        packed = np.packbits(data[start : start + _SEARCH_BYTES] == 0, bitorder="little")
+        bits[start // 8 : start // 8 + len(packed)] = packed
+    bits[len(data) // 8] |= 0xFF << len(data) % 8 & 0xFF
+    zero = bits.view("<u8")
+    zeros = zero & later(zero, 1)
+    marks = (zeros & later(zeros, 2) & ~later(zero, 4))[:-1].view(np.uint8)
+    marked = np.flatnonzero(marks != 0)
+    # Marks are at least five apart, so a byte has one or two.
+    found = marks.take(marked)
+    rest = found & (found - np.uint8(1))
+    positions: Index = (marked << 3) + np.bitwise_count((found ^ rest) - np.uint8(1))
+    if len(twice := np.flatnonzero(rest != 0)):
+        positions = np.insert(positions, twice + 1, (marked[twice] << 3) + np.bitwise_count(rest[twice] - np.uint8(1)))
+    return positions
+
+
 def find_headers(padded: NDArray[np.uint8], size: int) -> Headers:
     """Every valid header that starts within the first `size` bytes, in order."""
     # The high half of a length is zero, so a run of at least four zeros ends where the checksum starts.
-    zero = padded[4 : size + HEADER_SIZE + 1] == 0
-    zeros = zero[1:] & zero[:-1]
-    zeros = zeros[2:] & zeros[:-2]
-    candidates = np.flatnonzero(zeros[:-1] > zero[4:])
+    candidates = _ends_of_zeros(padded[4 : size + HEADER_SIZE + 1])
     rounds = []
     # Or it ends a little later, if the checksum itself starts with zero bytes.
     for _ in range(CHECKSUM.size + 1):
@@ -88,7 +114,7 @@ def follow_headers(padded: NDArray[np.uint8], size: int) -> Headers | None:
             return None
         searched *= 4
     position, data, length_at = starts.pop(), padded.data, LENGTH.unpack_from
-    for _ in range(size // HOP_FROM_BYTES):
+    for _ in repeat(None, size // HOP_FROM_BYTES):
         starts.append(position)
         position += length_at(data, position)[0] + OVERHEAD
         if position >= size:

@@ -65,8 +65,8 @@ def _value_spans(buffer: NDArray[np.uint8], wire_type: int, starts: Index) -> tu
     values, sizes = varints_at(buffer, starts)
     after = starts + sizes
     if wire_type == LEN:
-        return after, after + (values if values.itemsize == 1 else np.minimum(values, _BEYOND).view(np.int64))
-    if values.itemsize > 1 and sizes.max() > MAX_SIZE:
+        return after, after + (values if values.itemsize < 8 else np.minimum(values, _BEYOND).view(np.int64))
+    if values.itemsize == 8 and sizes.max() > MAX_SIZE:
         after[sizes > MAX_SIZE] += _BEYOND
     return starts, after
 
@@ -228,23 +228,26 @@ class Fields:
         members = [key for key in keys if self.has(key)]
         if len(members) < 2:
             return
-        lasts = {key: self.last(key).ends for key in members}
-        if np.add.reduce([last >= 0 for last in lasts.values()], dtype=np.uint8).max() < 2:
+        held = np.zeros((len(members), self.count), bool)
+        for flags, key in zip(held, members, strict=True):
+            for found in self._find(key):
+                flags[found.rows] = True
+        if np.count_nonzero(held) == np.count_nonzero(held.any(axis=0)):
             return
+        lasts = {key: self.last(key).ends for key in members}
         for key in members:
             cleared = np.maximum.reduce([last for other, last in lasts.items() if other != key])
             self._by_key[key] = [found.select(found.ends > cleared[found.rows]) for found in self._find(key)]
 
     def last(self, key: int) -> Spans:
         """A singular field: one span for each message."""
-        parts, buffer = self._find(key), self.messages.buffer
-        if len(parts) == 1 and len(rows := parts[0].rows) == self.count and not np.any(rows[1:] == rows[:-1]):
-            return Spans(buffer, parts[0].starts, parts[0].ends)
+        rows, spans = self.every(key)
+        if len(rows) == self.count and not np.count_nonzero(rows[1:] == rows[:-1]):
+            return spans
         starts, ends = np.full((2, self.count), ABSENT)
-        for found in parts:
-            np.maximum.at(starts, found.rows, found.starts)
-            np.maximum.at(ends, found.rows, found.ends)
-        return Spans(buffer, starts, ends)
+        # Where a row repeats, the last assignment stays.
+        starts[rows], ends[rows] = spans.starts, spans.ends
+        return spans.cut(starts, ends)
 
     def every(self, *keys: int) -> tuple[Index, Spans]:
         """A repeated field: each occurrence in the order written, and the message that it is in."""

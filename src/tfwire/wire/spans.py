@@ -82,9 +82,9 @@ class Spans:
         """A large_binary copy of the bytes, back to back."""
         return arrow.take(arrow.from_offsets(self.buffer, self._offsets()), np.arange(0, 2 * len(self), 2))
 
-    def intern(self) -> tuple[NDArray[np.int32], pa.Array]:
+    def intern(self) -> tuple[Index, pa.Array]:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
         # The gaps are null, so that they are not hashed.
         buffers = map(pa.py_buffer, (b"\x55" * (len(self) // 4 + 1), self._offsets(), self.buffer))
         encoded = pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)).dictionary_encode()
-        return arrow.to_numpy(encoded.indices)[::2].copy(), encoded.dictionary
+        return arrow.to_numpy(encoded.indices)[::2].astype(np.int64), encoded.dictionary

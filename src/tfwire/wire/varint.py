@@ -42,12 +42,17 @@ def unaligned(padded: NDArray[np.uint8], dtype: Any) -> NDArray[Any]:
 def varints_at(padded: NDArray[np.uint8], positions: NDArray[np.int64]) -> tuple[NDArray[Any], Any]:
     """The unsigned values and the sizes of the varints that start at the positions.
 
-    At least 32 bytes must follow each position. Where all take one byte, values are uint8 and the size is 1.
+    At least 32 bytes must follow each position. Values are of a narrow type where that holds them all.
     A varint that does not end has the largest value and a size above MAX_SIZE.
     """
     first = padded.take(positions)
     if not len(first) or first.max() < 0x80:
         return first, 1
+    # Two bytes hold most steps and lengths, and single bytes are far cheaper to gather than words.
+    longer = first >> 7
+    second = padded[1:].take(positions) * longer
+    if second.max() < 0x80:
+        return second.astype(np.uint16) << 7 | first & 0x7F, longer + np.uint8(1)
     word = unaligned(padded, "<u8")[positions]
     stops = ~word & _HIGH_BITS
     through_stop = stops ^ (stops - np.uint64(1))
