@@ -59,10 +59,21 @@ def media(folder):
         "rewrite --drop images": ["rewrite", "--drop", "images"],
         "rewrite --rename": ["rewrite", "--rename", "*=new/*"],
     }
-    copy = fresh(out, "cp", "-r", logdir)[0]
-    figure("cp -r of 490 MB", copy, "s")
+    calls = {
+        "export --kind images": lambda: tfwire.write_media(tfwire.scan_summaries(logdir, "images"), out),
+        "rewrite": lambda: tfwire.rewrite_logs(logdir, out),
+        "rewrite --drop images": lambda: tfwire.rewrite_logs(logdir, out, drop="images"),
+        "rewrite --rename": lambda: tfwire.rewrite_logs(logdir, out, rename={"*": "new/*"}),
+    }
+    copy = fresh(out, "cp", "-r", logdir, repeat=5)[0]
+    figure("cp -r of 490 MB, with 4,000 images", copy, "s")
     for name, job in jobs.items():
-        figure(f"  {name}", fresh(out, TFWIRE, *job, logdir, "-o")[0] / copy, "times that", under=3)
+        figure(f"  {name}", fresh(out, TFWIRE, *job, logdir, "-o", repeat=5)[0] / copy, "times that", under=3)
+        times = []
+        for _ in range(5):
+            times.append(best(calls[name], 1)[0])
+            shutil.rmtree(out)
+        figure("    as a function", min(times) / copy, "times that", under=3)
     for number in range(10):
         shutil.copytree(
             logdir, folder / "large" / str(number), copy_function=lambda old, new: Path(new).hardlink_to(old)

@@ -15,6 +15,7 @@ from tfwire.protos import Event
 INTERRUPTING = """
 import io, os, sys
 from tfwire.cli.main import run
+from tfwire.files import Location
 from tfwire.files.local import LocalLocation
 
 number, stream = int(sys.argv.pop(1)), LocalLocation.stream
@@ -25,6 +26,7 @@ class Interrupting(io.FileIO):
         os.kill(os.getpid(), number)
         return count
 
+LocalLocation.write = Location.write
 LocalLocation.stream = lambda self, mode="rb": Interrupting(self.path, mode) if "w" in mode else stream(self, mode)
 run()
 """

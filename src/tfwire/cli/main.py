@@ -1,6 +1,7 @@
 """The `tfwire` command: finds the subcommands, and turns expected failures into one message and a status."""
 
 import functools
+import gc
 import importlib
 import os
 import signal
@@ -69,4 +70,8 @@ def run() -> None:
     if sys.argv[1:2] != ["record"]:  # Whose program would inherit it.
         # No command multiplies matrices, and NumPy's idle threads would spin on the cores that the readers need.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(main())
+    # Collecting garbage during the imports and at exit is a tenth of a short command, and frees next to nothing.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import stat
 from contextlib import suppress
@@ -131,6 +132,12 @@ class LocalLocation(Location):
         # A pipe has no size.
         with self.guard(), self.stream() as file:
             return file.read(-1 if limit is None else limit)
+
+    def write(self, data: memoryview) -> None:
+        # A buffered file makes twice the system calls, which counts with thousands of images.
+        with io.FileIO(self.path, "w") as file:
+            while data:
+                data = data[file.write(data) :]
 
     def map(self) -> memoryview:
         import mmap

@@ -145,6 +145,11 @@ class Location(ABC):
         with self.open() as reader:
             return reader.read(0, size if limit is None else min(size, limit))
 
+    def write(self, data: memoryview) -> None:
+        """Store a file under this very name, so only inside an `output_folder`, and under its `guard`."""
+        with self.stream("wb") as file:
+            file.write(data)
+
     @contextmanager
     def guard(self) -> Iterator[None]:
         """Turn the file system's failures into errors that name this path."""

@@ -6,11 +6,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder
+from tfwire.files import PathArg, StorageOptions, locate, output_folder
 from tfwire.files.workers import ordered_map
 from tfwire.views.tables import write_rows
 from tfwire.wire import arrow
@@ -42,11 +43,6 @@ class _Folders:
         return self._names[parent, name]
 
 
-def _write(location: Location, data: bytes | pa.Buffer) -> None:
-    with location.stream("wb") as file:
-        file.write(data)
-
-
 def write_media(
     rows: pa.Table | pa.RecordBatchReader,
     output: PathArg,
@@ -67,8 +63,9 @@ def write_media(
     def named() -> Iterator[tuple[pa.RecordBatch, list[str]]]:
         for batch in reader:
             paths = []
-            columns = (batch[name].to_pylist() for name in ("run", "tag", "step", "content_type"))
-            for run, tag, step, content_type in zip(*columns, strict=True):
+            # Arrow lists a dictionary array many times slower than plain strings.
+            names = (batch[name].cast(pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
+            for step, run, tag, content_type in zip(arrow.to_numpy(batch["step"]).tolist(), *names, strict=True):
                 path = folders(folders("", run), tag)
                 if not counts[path]:
                     (folder / path).makedirs()
@@ -78,8 +75,9 @@ def write_media(
 
     def store(task: tuple[pa.RecordBatch, list[str]]) -> pa.RecordBatch:
         batch, paths = task
-        for path, data in zip(paths, batch["data"], strict=True):
-            _write(folder / path, data.as_buffer())
+        data, offsets = arrow.to_offsets(batch["data"].cast(pa.large_binary()))
+        for path, (start, stop) in zip(paths, pairwise(offsets.tolist()), strict=True):
+            (folder / path).write(data.data[start:stop])
         return pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)
 
     with (
@@ -104,6 +102,6 @@ def write_graphs(
     ):
         for path, graph in zip(paths, graphs.values(), strict=True):
             (folder / path).parent.makedirs()
-            _write(folder / path, graph.SerializeToString())
+            (folder / path).write(memoryview(graph.SerializeToString()))
         write_rows(pa.table({"run": arrow.strings(list(graphs)), "path": arrow.strings(paths)}), index)
     return len(paths)

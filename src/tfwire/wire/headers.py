@@ -108,7 +108,7 @@ def follow_headers(padded: NDArray[np.uint8], size: int) -> Headers | None:
 
     Gives None if they are not, or if the chain breaks.
     """
-    searched = 1 << 14
+    searched = 1 << 17
     while not len(starts := find_headers(padded, min(searched, size)).starts[:1].tolist()):
         if searched >= size:
             return None
