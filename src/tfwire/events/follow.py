@@ -164,4 +164,4 @@ def follow(follower: Follower, interval: float, idle_timeout: float | None) -> I
             active = time.monotonic()
         elif idle_timeout is not None and time.monotonic() - active >= idle_timeout:
             return
-        time.sleep(interval)
+        time.sleep(interval if idle_timeout is None else min(interval, idle_timeout))
