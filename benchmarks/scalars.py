@@ -97,7 +97,7 @@ def run(folder):
     for number, (name, required, write) in enumerate(SHAPES):
         logdir = write(folder / str(number))
         check_against_rust(logdir)
-        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK), rust_load(logdir, [])) for _ in range(3)]
+        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK), rust_load(logdir, [])) for _ in range(7)]
         ours, same, default = map(min, zip(*turns, strict=True))
         versus(name, ours, "Rust", same, required)
         versus("  Rust's default: sampled, no checksums", ours, "Rust", default)

@@ -7,7 +7,7 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import points, records
-from tfwire.files.local import LocalReader
+from tfwire.files.local import LocalLocation
 from tfwire.wire.records import header
 
 
@@ -128,7 +128,9 @@ def test_another_format_under_a_logs_name_is_named(data, cause, tmp_path):
     "unit", [b"\0", header(40), header(40)[:-1] + b"x", header(20) + header(200_000) + bytes(12), header(2**31 - 1)]
 )
 def test_files_of_near_misses_cost_a_bounded_number_of_reads(unit, tmp_path, monkeypatch):
-    data, sizes, read_into = unit * (400_000 // len(unit)), [], LocalReader.read_into
-    monkeypatch.setattr(LocalReader, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at))
+    data, sizes, read_into = unit * (400_000 // len(unit)), [], LocalLocation.read_into
+    monkeypatch.setattr(
+        LocalLocation, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at)
+    )
     assert salvage(store(tmp_path, data))[0] == []
     assert sum(sizes) < 10 * len(data)

@@ -6,7 +6,7 @@ import tfwire
 from tests import logs
 from tests.logs import points, records
 from tfwire.events.follow import Follower
-from tfwire.files.local import LocalReader
+from tfwire.files.local import LocalLocation
 
 
 def steps(follower):
@@ -47,8 +47,10 @@ def test_new_runs_new_files_and_all_files_of_a_run(tmp_path):
 def test_only_new_bytes_are_read(tmp_path, monkeypatch):
     file, follower = logs.write(tmp_path, logs.curve("x", range(100))), Follower(tmp_path)
     follower.poll()
-    sizes, read_into = [], LocalReader.read_into
-    monkeypatch.setattr(LocalReader, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at))
+    sizes, read_into = [], LocalLocation.read_into
+    monkeypatch.setattr(
+        LocalLocation, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at)
+    )
     assert steps(follower) == sizes == []
     append(file, new := records(logs.curve("x", [100])))
     assert (steps(follower), sizes) == ([100], [len(new)])
@@ -74,14 +76,14 @@ def test_a_file_that_is_replaced_or_shortened(tmp_path):
 
 def test_a_file_that_shrinks_during_the_read_is_read_again(tmp_path, monkeypatch):
     logs.write(tmp_path, logs.curve("x", [1, 2, 3]))
-    read_into = LocalReader.read_into
+    read_into = LocalLocation.read_into
 
     def shrink_first(self, buffer, offset):
         monkeypatch.undo()
         logs.write(tmp_path, logs.curve("x", [1]))
         read_into(self, buffer, offset)
 
-    monkeypatch.setattr(LocalReader, "read_into", shrink_first)
+    monkeypatch.setattr(LocalLocation, "read_into", shrink_first)
     assert steps(Follower(tmp_path)) == [1]
 
 

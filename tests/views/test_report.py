@@ -11,7 +11,7 @@ from tests import logs
 from tests.memory.simulated import Run, leak, train
 from tests.pages import EXAMPLES, Contents
 from tfwire.errors import AccessError
-from tfwire.files.local import LocalLocation, LocalReader
+from tfwire.files.local import LocalLocation
 from tfwire.views.report import checkpoints, finding, page, runs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -102,8 +102,8 @@ def test_logs_are_read_again_only_as_far_as_needed(report, tmp_path, monkeypatch
     logs.write(tmp_path / "a", logs.curve("x", [1]))
     for number, events in enumerate([[logs.hparams(lr=1), described], [bare, *logs.curve("x", range(999))], []]):
         logs.write(tmp_path / "b", events, f"{logs.NAME}{number}")
-    sizes, read_into = [], LocalReader.read_into
-    monkeypatch.setattr(LocalReader, "read_into", lambda *given: (sizes.append(len(given[1])), read_into(*given)))
+    sizes, read_into = [], LocalLocation.read_into
+    monkeypatch.setattr(LocalLocation, "read_into", lambda *given: (sizes.append(len(given[1])), read_into(*given)))
     contents = report()
     assert [frame["text"] for frame in contents.frames("text", "t")["b"]] == ["one", "two"]
     assert (contents.logs["hparams"], contents.index["problems"]) == ([{"name": "lr", "values": [None, 1]}], [])

@@ -78,9 +78,7 @@ def _keep_heap_warm() -> None:
 
 def _load(decode: Callable[[Records, list[Outcome]], T], task: Task) -> Chunk[T]:
     def read_into(piece: int, buffer: Bytes, offset: int) -> None:
-        if len(buffer):
-            with task.locations[piece].open() as reader:
-                reader.read_into(buffer, offset)
+        task.locations[piece].read_into(buffer, offset)
 
     _keep_heap_warm()
     records, outcomes, shifts = frame_pieces(task.pieces, read_into, task.sparse)

@@ -6,7 +6,7 @@ import io
 import os
 import stat
 from contextlib import suppress
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from tfwire.files.location import Buffer, Entry, Location, Reader
 
@@ -21,6 +21,8 @@ def _identity(folder: str) -> tuple[int, int] | None:
 
 
 class LocalReader(Reader):
+    location: LocalLocation
+
     def __init__(self, location: LocalLocation) -> None:
         self.location = location
         try:
@@ -29,15 +31,7 @@ class LocalReader(Reader):
             raise location.failure(error) from error
 
     def read_into(self, buffer: Buffer, offset: int) -> None:
-        try:
-            done = count = os.preadv(self.fd, [buffer], offset)  # type: ignore[list-item]
-            while count and done < len(buffer):
-                count = os.preadv(self.fd, [memoryview(cast(bytes, buffer))[done:]], offset + done)
-                done += count
-        except OSError as error:
-            raise self.location.failure(error) from error
-        if done < len(buffer):
-            raise self._short_read(offset, len(buffer))
+        self.location.read_into(buffer, offset, self.fd)
 
     def read(self, offset: int, size: int) -> bytes:
         try:
@@ -123,6 +117,22 @@ class LocalLocation(Location):
 
     def open(self) -> LocalReader:
         return LocalReader(self)
+
+    def read_into(self, buffer: Any, offset: int, open_fd: int | None = None) -> None:
+        try:
+            fd = os.open(self.path, os.O_RDONLY) if open_fd is None else open_fd
+            try:
+                done = count = os.preadv(fd, [buffer], offset)
+                while count and done < len(buffer):
+                    count = os.preadv(fd, [memoryview(buffer)[done:]], offset + done)
+                    done += count
+            finally:
+                if open_fd is None:
+                    os.close(fd)
+        except OSError as error:
+            raise self.failure(error) from error
+        if done < len(buffer):
+            raise self.short_read(offset, len(buffer))
 
     def stream(self, mode: str = "rb") -> BinaryIO:
         with self.guard():

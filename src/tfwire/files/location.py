@@ -45,12 +45,6 @@ class Reader(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _short_read(self, offset: int, size: int) -> AccessError:
-        return AccessError(
-            f"{self.location}: could not read bytes {offset} to {offset + size}; "
-            "the file changed or the transfer broke off, so try again"
-        )
-
     def __enter__(self) -> Self:
         return self
 
@@ -145,6 +139,11 @@ class Location(ABC):
         with self.open() as reader:
             return reader.read(0, size if limit is None else min(size, limit))
 
+    def read_into(self, buffer: Buffer, offset: int) -> None:
+        """One read, for a caller that goes through thousands of small files."""
+        with self.open() as reader:
+            reader.read_into(buffer, offset)
+
     def write(self, data: memoryview) -> None:
         """Store a file under this very name, so only inside an `output_folder`, and under its `guard`."""
         with self.stream("wb") as file:
@@ -159,6 +158,12 @@ class Location(ABC):
             raise
         except OSError as error:
             raise self.failure(error) from error
+
+    def short_read(self, offset: int, size: int) -> AccessError:
+        return AccessError(
+            f"{self}: could not read bytes {offset} to {offset + size}; "
+            "the file changed or the transfer broke off, so try again"
+        )
 
     def failure(self, error: Exception) -> AccessError:
         if isinstance(error, FileNotFoundError | NotADirectoryError):

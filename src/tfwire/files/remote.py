@@ -31,7 +31,7 @@ class RemoteReader(Reader):
         if len(data) > size:  # A web server that ignores ranges sends the whole file.
             data = data[offset : offset + size]
         if len(data) != size:
-            raise self._short_read(offset, size)
+            raise self.location.short_read(offset, size)
         return data
 
     def read_into(self, buffer: Buffer, offset: int) -> None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -132,7 +132,7 @@ class _Chunk:
 
     def __init__(self, pieces: Sequence[Piece], read_into: ReadInto, hop: bool) -> None:
         self.pieces, self.read_into = pieces, read_into
-        bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
+        self.bases = bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
         self.shifts = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
         last, shift = pieces[-1], self.shifts[-1]
@@ -140,7 +140,8 @@ class _Chunk:
         room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
         self.buffer = allocate(room)
         for index, stop in enumerate([*bases[1:-1], filled]):
-            read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
+            if stop > bases[index]:
+                read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
 
         headers = follow_headers(self.buffer, bases[-1]) if hop else None
         # A record that is cut off would lead into the next file, and might hop over records there.
@@ -156,6 +157,17 @@ class _Chunk:
                 self.buffer, smaller = allocate(needed), self.buffer
                 self.buffer[:filled] = smaller[:filled]
             read_into(len(pieces) - 1, self.buffer[filled:needed], filled - shift)
+
+    def walk_all(self) -> list[tuple[list[tuple[int, int]], Outcome]]:
+        """`walk` for each piece, which small files that form one unbroken chain do not need."""
+        starts, ends, bounds, pieces = self.headers.starts, self.headers.ends, self.bounds, self.pieces
+        unbroken = len(self.breaks) == 1 and bounds[-2] < len(starts) and ends[-1] == pieces[-1].size + self.shifts[-1]
+        if not (unbroken and starts[bounds[:-1]].tolist() == self.bases[:-1]):
+            return [self.walk(number, suspect=False) for number in range(len(pieces))]
+        return [
+            ([(first, stop)], Outcome(start, size, [(start, size)], stop - first, False))
+            for (start, _, size), (first, stop) in zip(pieces, pairwise(bounds), strict=True)
+        ]
 
     def walk(self, number: int, suspect: bool) -> tuple[list[tuple[int, int]], Outcome]:
         """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
@@ -206,7 +218,7 @@ def frame_pieces(
     `hop` says that records are likely to be large. It changes the speed, not the result.
     """
     chunk = _Chunk(pieces, read_into, hop)
-    walks = [chunk.walk(number, suspect=False) for number in range(len(pieces))]
+    walks = chunk.walk_all()
     records = chunk.records(walks)
     suspects = [] if records.all_intact() else chunk.suspects([outcome for _, outcome in walks])
     if suspects and hop:
