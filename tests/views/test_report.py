@@ -180,7 +180,7 @@ def test_unreadable_files_do_not_sink_the_page(report, tmp_path, monkeypatch):
 
         return refuse
 
-    for name in ("open", "stream"):
+    for name in ("open", "stream", "read_into"):
         monkeypatch.setattr(LocalLocation, name, refusing(getattr(LocalLocation, name)))
     with pytest.warns(tfwire.TfwireWarning) as caught:
         contents = report()
