@@ -1,0 +1,25 @@
+import random
+
+import pytest
+
+from tfwire.wire import headers
+from tfwire.wire.records import LENGTH, MAX_PAYLOAD, header
+from tfwire.wire.spans import Spans
+
+# Their checksums start with one zero byte, or two.
+AWKWARD = [next(n for n in range(1, 10**6) if header(n)[8 : 8 + zeros] == bytes(zeros)) for zeros in (1, 2)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_search_finds_what_trying_every_position_finds(seed, monkeypatch):
+    monkeypatch.setattr(headers, "_SEARCH_BYTES", 64)
+    rng = random.Random(seed)
+    pieces = [*map(header, [0, 1, 300, 70_000, MAX_PAYLOAD, *AWKWARD]), b"\0", bytes(4), b"\0\0\0\0x", b"x", b"abc"]
+    data = b"".join(rng.choices(pieces, k=rng.randrange(60)))
+    size, padded = rng.randint(0, len(data)), Spans.of(data).buffer
+
+    def is_header(at):
+        (length,) = LENGTH.unpack_from(padded, at)
+        return length <= MAX_PAYLOAD and padded[at : at + 12].tobytes() == header(length)
+
+    assert headers.find_headers(padded, size).starts.tolist() == list(filter(is_header, range(size)))
