@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
@@ -122,7 +122,7 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
         absolute, given = folder.absolute().public_path.rstrip("/"), folder.public_path
         folders.append(absolute.split("/"))
         entries.update((f"{absolute}/{entry.location.public_path[len(given) :].lstrip('/')}", entry) for entry in found)
-    common = "/".join(posixpath.commonprefix(folders))
+    common = "/".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False)))
     files = []
     for path, entry in entries.items():
         name = path[len(common) :].lstrip("/")

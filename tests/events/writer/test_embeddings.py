@@ -71,7 +71,7 @@ def test_a_full_disk_leaves_the_earlier_embedding_whole(writer, finish, tmp_path
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     source = """
         import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
         SummaryWriter(LOGS).add_embedding([[0.5] * 1000])
     """
     finish(source, status=1)

@@ -173,13 +173,13 @@ def test_a_full_disk_raises_each_time_and_leaves_whole_files(finish, steps, tmp_
                 assert LOGS in str(error)
                 print(step, error.errno)
         # The kernel cuts one write short and refuses the next, as it does on a full disk.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
         step = 0
         while attempt(step):
             step += 1
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, resource.RLIM_INFINITY))
         attempt(100), attempt(101)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
         attempt(102)
     """)
     failed, numbers = zip(*(map(int, line.split()) for line in out.splitlines()), strict=True)
