@@ -10,7 +10,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import pairwise
 from tokenize import TokenError
@@ -184,7 +184,7 @@ def string_obstacle(array: Array) -> str | None:
 
 
 def write_npz(file: BinaryIO, tensors: Tensors) -> None:
-    archive = zipfile.ZipFile(file, "w")
+    archive, member = zipfile.ZipFile(file, "w"), None
     try:
         for name, array in tensors.stream(tensors.info):
             if array.dtype.hasobject:
@@ -195,5 +195,9 @@ def write_npz(file: BinaryIO, tensors: Tensors) -> None:
                 member.write(to_raw(array).data)
         archive.close()
     finally:
+        # An interrupt can land in a member's own `close`, whose finaliser would then print a traceback.
+        if member:
+            with suppress(OSError):
+                member.close()
         # After a fault the archive must not be finished: that would hide the error, and make a part look whole.
         archive.fp = None
