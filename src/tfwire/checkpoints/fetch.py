@@ -7,12 +7,12 @@ from functools import cache, cached_property, reduce
 from tfwire.errors import AccessError
 from tfwire.files import Entry, Location
 from tfwire.files.workers import ordered_map
-from tfwire.wire.crc import crc32c
+from tfwire.wire.crc import POLYNOMIAL, crc32c
 
 # A local read is checksummed in steps of this size, each while it is still in the cache.
 _STEP = 512 << 10
-# CRC-32C's polynomial and the constant 1, in its reflected bit order.
-_POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
+# The constant 1, in the polynomial's reflected bit order.
+_ONE = 1 << 31
 
 
 def _multiply(a: int, b: int) -> int:
@@ -20,7 +20,7 @@ def _multiply(a: int, b: int) -> int:
     for bit in range(32):
         if a & _ONE >> bit:
             product ^= b
-        b = b >> 1 ^ _POLYNOMIAL * (b & 1)
+        b = b >> 1 ^ POLYNOMIAL * (b & 1)
     return product
 
 

@@ -14,6 +14,7 @@ from tfwire.errors import AccessError, DamagedFileError, LimitError, MissingFile
 from tfwire.files import Entry, Location
 from tfwire.files.placeholders import placeholder
 from tfwire.files.workers import ordered_map
+from tfwire.units import first_few
 
 MAX_STATE_SIZE = 16 << 20
 _WEIGHT_SUFFIXES = (".ckpt", ".h5", ".hdf5", ".keras")
@@ -73,7 +74,7 @@ def _v1_shards(prefix: Location, count: str | None = None) -> Found | None:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
+    return first_few(names, 20)
 
 
 def _several(folder: Location, names: list[str], why: str = "") -> TfwireError:

@@ -16,9 +16,9 @@ from typing import BinaryIO, Self
 from tfwire.checkpoints import kinds
 from tfwire.checkpoints.kinds import INDEX, V1_SHARD, V2_SHARD, data_suffix
 from tfwire.checkpoints.locate import siblings
-from tfwire.errors import AccessError, OutputExistsError
+from tfwire.errors import AccessError
 from tfwire.files import Location
-from tfwire.files.output import aside
+from tfwire.files.output import aside, exists_already
 from tfwire.files.remote import RemoteLocation
 
 
@@ -61,7 +61,7 @@ class Publisher:
     def existing(self) -> list[Location]:
         found = members(self._prefix)
         if found and not self._overwrite:
-            raise OutputExistsError(f"{found[0]}: exists already; pass --force (overwrite=True) to replace it")
+            raise exists_already(found[0])
         return found
 
     def __enter__(self) -> Self:

@@ -68,7 +68,7 @@ class Chunk(NamedTuple, Generic[T]):
 
 
 def _keep_heap_warm() -> None:
-    """Page faults would otherwise take a third of the time. This block is never touched, so it costs nothing.
+    """Halves the page faults of a first read. This block is never touched, so it costs nothing.
 
     Once glibc has seen so large a block freed, it stops handing each chunk's arrays back to the system. And NumPy
     asks for huge pages for it, which then serve the arrays that take its place in this thread's heap.

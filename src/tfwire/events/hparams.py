@@ -19,6 +19,7 @@ from tfwire.events.parsing import parse_values
 from tfwire.events.reader import LogReader
 from tfwire.protos import Summary
 from tfwire.protos.hparams import HParamsPluginData
+from tfwire.units import first_few
 from tfwire.wire import arrow
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class HparamsByRun:
 
     def warn(self) -> None:
         if runs := sorted(self._ambiguous):
-            listed = ", ".join(map(repr, runs[:10])) + (f" and {len(runs) - 10} more" if runs[10:] else "")
+            listed = first_few(list(map(repr, runs)), 10)
             message = f"several sets of hyperparameters fit {listed}, so those columns are empty there"
             warnings.warn(
                 f"{message}; `export --kind hparams` (read_hparams) lists all sets", TfwireWarning, stacklevel=3

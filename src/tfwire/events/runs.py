@@ -16,6 +16,7 @@ from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
 from tfwire.files.output import ASIDE_PREFIX
 from tfwire.files.placeholders import placeholder
 from tfwire.names import NameFilter, Names
+from tfwire.units import first_few
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
 Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
@@ -98,14 +99,10 @@ def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Loca
     return [locate(item, storage_options) for item in paths]
 
 
-def _describe(roots: list[Location]) -> str:
-    return str(roots[0]) + (f" and {len(roots) - 1} more" if roots[1:] else "")
-
-
 def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
     """The event files in reading order: by run, then by name. When `waiting`, finding none is no error."""
     if len({root.at("") for root in roots}) > 1:
-        raise UsageError(f"{_describe(roots)}: the paths of one list must be in the same store")
+        raise UsageError(f"{first_few(roots, 1)}: the paths of one list must be in the same store")
     entries: dict[str, Entry] = {}
     folders = []
     for root in roots:
@@ -134,7 +131,7 @@ def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = 
     """The files of the chosen runs. A listing that the caller has already is not made again."""
     if not isinstance(path, Listing):
         roots = locate_logs(path, storage_options)
-        path = Listing(_describe(roots), find_files(roots))
+        path = Listing(first_few(roots, 1), find_files(roots))
     if runs is None:
         return path
     where, files, wanted = path.where, path.files, NameFilter(runs)

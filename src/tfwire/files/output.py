@@ -14,9 +14,13 @@ from tfwire.files.location import Entry, Location
 ASIDE_PREFIX = ".tfwire-"
 
 
+def exists_already(target: Location) -> OutputExistsError:
+    return OutputExistsError(f"{target}: exists already; pass --force (overwrite=True) to replace it")
+
+
 def refuse_existing(target: Location, overwrite: bool) -> None:
     if not overwrite and target.find():
-        raise OutputExistsError(f"{target}: exists already; pass --force (overwrite=True) to replace it")
+        raise exists_already(target)
 
 
 def refuse_overlap(target: Location, inputs: Iterable[Location]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfwire.events.plugins import SESSION_START_TAG
-from tfwire.units import format_bytes, format_number, plural
+from tfwire.units import first_few, format_bytes, format_number, plural
 from tfwire.views.columns import columns
 from tfwire.views.text import printable
 
@@ -35,8 +35,7 @@ def sparkline(values: Sequence[float] | None) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
-    return printable(", ".join(names[:_MOST_NAMES]) + more)
+    return printable(first_few(names, _MOST_NAMES))
 
 
 def _steps(first: int, last: int) -> str:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 # One checksum, or a uint32 array of them.
 Crc = TypeVar("Crc", int, "NDArray[Any]")
 _DELTA = 0xA282EAD8
+# In the reflected bit order that the CRC works in.
+POLYNOMIAL = 0x82F63B78
 
 # crc32c(data) or, to go on from an earlier result, crc32c(data, crc). Takes any contiguous buffer.
 crc32c = cast(Callable[..., int], crc32.iscsi)

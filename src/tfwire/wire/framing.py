@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.wire.crc import crc32c, mask, masked_crc32c, unmask
+from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, masked_crc32c, unmask
 from tfwire.wire.headers import Headers, find_headers, follow_headers
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 from tfwire.wire.spans import Index, Spans, allocate
@@ -57,7 +57,7 @@ def _reset_word() -> int:
     """The word that, XORed with the CRC so far and appended, takes the CRC back to where it starts."""
     register = 0xFFFFFFFF
     for _ in range(32):
-        register = (register ^ 0x82F63B78) << 1 | 1 if register >> 31 else register << 1
+        register = (register ^ POLYNOMIAL) << 1 | 1 if register >> 31 else register << 1
     return register ^ 0xFFFFFFFF
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire.errors import TfwireWarning, UsageError
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_file, refuse_existing, refuse_overlap
+from tfwire.units import first_few
 from tfwire.views.report.checkpoints import checkpoints_section
 from tfwire.views.report.finding import find_inputs
 from tfwire.views.report.memory import memory_section
@@ -78,8 +79,7 @@ def write_report(
     checkpoints, memory = checkpoints_section(inputs.checkpoints, page), memory_section(inputs.memory, page)
     if page.failures and not (logs or checkpoints or memory):
         raise page.failures[0]
-    more = f" and {len(locations) - 3} more" if locations[3:] else ""
-    title = title or ", ".join(map(str, locations[:3])) + more
+    title = title or first_few(locations, 3)
     with output_file(target, overwrite) as file:
         size = page.write(file, title, {"logs": logs, "checkpoints": checkpoints, "memory": memory})
     for problem in page.problems.values():
