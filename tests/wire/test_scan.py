@@ -65,11 +65,11 @@ def test_fields_inside_a_group_belong_to_the_group():
     assert scan(Spans.of(b"\x10\x05\x7b\x10\x09\x0b\x0c\x7c")).last(key(2, VARINT)).varint().tolist() == [5]
 
 
-def test_without_keeps_every_other_byte():
-    rows, pieces = scan(Spans.of(b"\x10\x05\x0d1234\x10\x06\x18\x01", b"\x0d5678")).without(key(2, VARINT))
-    kept = [b"".join(piece for at, piece in zip(rows, pieces, strict=True) if at == row) for row in range(2)]
-    assert kept == [b"\x0d1234\x18\x01", b"\x0d5678"]
-    assert scan(Spans.of(*kept)).last(key(1, I32)).to_arrow().to_pylist() == [b"1234", b"5678"]
+def test_whole_fields_start_at_their_keys():
+    fields = scan(Spans.of(b"\x10\x05\x0d1234\x90\x00\x06\x18\x01", b"\x0d5678", b"\x10\x07"))
+    rows, whole = fields.whole(key(2, VARINT))
+    assert (rows.tolist(), list(map(bytes, whole))) == ([0, 0, 2], [b"\x10\x05", b"\x90\x00\x06", b"\x10\x07"])
+    assert fields.last(key(1, I32)).to_arrow().to_pylist() == [b"1234", b"5678", b""]
 
 
 def test_intern_numbers_distinct_values_in_order_of_appearance():

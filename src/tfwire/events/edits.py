@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tfwire.events.values import METADATA, STEP, SUMMARY, TAG, VALUE, Source
 from tfwire.wire import arrow, build
-from tfwire.wire.scan import Fields
-from tfwire.wire.spans import Index
+from tfwire.wire.spans import Index, Spans
+from tfwire.wire.splices import Splices, totals
 
 Flags = NDArray[np.bool_]
 
@@ -29,64 +29,55 @@ class Edits(NamedTuple):
     shift: Index
 
 
-def _rest(fields: Fields, wanted: Flags, *keys: int) -> pa.Array:
-    """The wanted messages without these fields. The others come out empty, so that they are not copied."""
-    rows, pieces = fields.without(*keys)
-    chosen = np.flatnonzero(wanted.take(rows) & (pieces.ends > pieces.starts))
-    return build.by_row(rows[chosen], pieces[chosen].to_arrow(), fields.count)
-
-
-def _values(source: Source, edits: Edits, wanted: Flags) -> pa.Array:
-    values, renamed = source.values, edits.renamed & wanted
-    parts = [_rest(values, wanted & ~renamed)]
-    if renamed.any():
+def _edit_values(source: Source, edits: Edits, alive: Flags, splices: Splices) -> Index:
+    """`alive` marks the values in records that stay. Returns the growth of each."""
+    values, growth = source.values, np.zeros(source.values.count, np.int64)
+    if (renamed := edits.renamed & edits.keep & alive).any():
         tags, codes = edits.tags
-        fields = arrow.take(build.concat(*build.delimited(TAG, [tags])), codes[renamed])
-        parts += [build.by_row(np.flatnonzero(renamed), fields, values.count), _rest(values, renamed, TAG)]
+        growth += splices.set_field(values, TAG, renamed, arrow.take(build.delimited(TAG, tags), codes[renamed]))
     if rows := sorted(edits.metadata):
-        added = build.concat(*build.delimited(METADATA, [arrow.binary([edits.metadata[row] for row in rows])]))
-        parts.append(build.by_row(np.array(rows), added, values.count))
-    return build.concat(*build.delimited(VALUE, parts, wanted))
+        described = np.zeros(values.count, bool)
+        described[rows] = True
+        added = build.delimited(METADATA, arrow.binary([edits.metadata[row] for row in rows]))
+        growth += splices.set_field(values, METADATA, described, added)
+    whole, dropped = source.summaries.whole(VALUE)[1], alive & ~edits.keep
+    growth = splices.resize(VALUE, whole, values.messages, growth)
+    growth[dropped] = splices.cut(whole[dropped])
+    return growth
 
 
-def _rebuilt(source: Source, edits: Edits, changed: Flags) -> pa.Array:
-    events, record = source.events, source.record
-    values = build.by_row(record, _values(source, edits, edits.keep & changed[record]), events.count)
-    steps = events.last(STEP).varint() + edits.shift
-    parts = [
-        _rest(events, changed, STEP, SUMMARY),
-        build.keyed(STEP, steps, changed & (steps != 0)),
-        *build.delimited(
-            SUMMARY, [values, _rest(source.summaries, changed, VALUE)], changed & events.last(SUMMARY).present
-        ),
-    ]
-    # The other rows are empty, so leaving them out only takes other offsets.
-    bounds = np.append(np.flatnonzero(changed), events.count)
-    return build.records([arrow.from_offsets(data, offsets[bounds]) for data, offsets in map(arrow.to_offsets, parts)])
+def _edit_events(source: Source, edits: Edits, changed: Flags, splices: Splices) -> Index:
+    """Returns the growth of each event."""
+    events, summaries = source.events, source.summaries.messages
+    of_values = _edit_values(source, edits, changed[source.record], splices)
+    # An event's summary can be stored in several pieces, each with its own length.
+    of_pieces = totals(np.searchsorted(summaries.ends, source.values.messages.ends), of_values, len(summaries))
+    rows, whole = events.whole(SUMMARY)
+    growth = totals(rows, splices.resize(SUMMARY, whole, summaries, of_pieces), events.count)
+    if (moved := changed & (edits.shift != 0)).any():
+        steps = events.last(STEP).varint() + edits.shift
+        growth += splices.set_field(events, STEP, moved, build.keyed(STEP, steps[moved]))
+    return growth
 
 
 def apply_edits(source: Source, edits: Edits) -> tuple[NDArray[np.uint8], Index]:
-    """The bytes to write, and where in them each record of the chunk starts. Untouched records are copied."""
-    count, record = source.events.count, source.record
+    """The bytes to write, and where in them each record of the chunk starts. All that no edit touches is kept."""
+    count, record, records = source.events.count, source.record, source.records.unpatched()
     had, has = np.bincount(record, minlength=count), np.bincount(record[edits.keep], minlength=count)
     stays = ((has > 0) | (had == 0)) & ~edits.dropped
+    if not stays.any():
+        return np.zeros(0, np.uint8), np.zeros(count + 1, np.int64)
     changed = (has < had) | (edits.shift != 0)
     changed[record[edits.renamed & edits.keep]] = changed[record[list(edits.metadata)]] = True
     changed &= stays
 
-    copied = source.records.unpatched()[stays & ~changed]
-    sizes = np.zeros(count, np.int64)
-    sizes[stays & ~changed] = copied.sizes
+    splices, kept, sizes = Splices(), records[stays], records.sizes * stays
+    # What lies between two records that stay is damage, or records that go.
+    between = kept.cut(kept.ends[:-1], kept.starts[1:])
+    splices.cut(between[between.sizes > 0])
     if changed.any():
-        rebuilt = _rebuilt(source, edits, changed)
-        sizes[changed] = build.sizes(rebuilt)
-        if len(copied):
-            from_rebuilt = changed[stays]
-            places = np.where(from_rebuilt, len(copied) + np.cumsum(from_rebuilt), np.cumsum(~from_rebuilt)) - 1
-            rebuilt = arrow.take(pa.concat_arrays([copied.to_arrow(), rebuilt]), places)
-        data = arrow.to_offsets(rebuilt)[0]
-    elif len(copied) and copied.ends[-1] - copied.starts[0] == sizes.sum():
-        data = copied.buffer[copied.starts[0] : copied.ends[-1]]
-    else:
-        data = arrow.to_offsets(copied.to_arrow())[0]
-    return data, arrow.offsets_of(sizes)
+        sizes += _edit_events(source, edits, changed, splices)
+    offsets = arrow.offsets_of(sizes)
+    data = splices.apply(records.buffer, int(kept.starts[0]), int(kept.ends[-1]))
+    build.reframe(Spans(data, offsets[:-1], offsets[1:])[changed])
+    return data[: offsets[-1]], offsets

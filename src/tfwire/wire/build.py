@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,11 @@ from numpy.typing import NDArray
 from tfwire.wire import arrow
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.headers import length_crcs
-from tfwire.wire.records import CHECKSUM, HEADER_SIZE
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 from tfwire.wire.spans import Index, Spans
-from tfwire.wire.varint import encode_varints
+from tfwire.wire.varint import encode_varints, unaligned
+
+_SHORT = 255
 
 
 def _constant(data: bytes) -> pa.Scalar:
@@ -27,9 +28,8 @@ def concat(*columns: pa.Array | pa.Scalar) -> pa.Array:
     return pc.binary_join_element_wise(*columns, _constant(b""))
 
 
-def sizes(*columns: pa.Array) -> Index:
-    """The size of each row, were the columns joined."""
-    return np.diff(reduce(np.add, (arrow.to_offsets(column)[1] for column in columns)))
+def sizes(column: pa.Array) -> Index:
+    return np.diff(arrow.to_offsets(column)[1])
 
 
 def by_row(rows: Index, pieces: pa.Array, count: int) -> pa.Array:
@@ -42,26 +42,33 @@ def fixed(values: NDArray[Any]) -> pa.Array:
     return arrow.from_offsets(values, np.arange(len(values) + 1) * values.itemsize)
 
 
-def keyed(key: int, values: Index, present: NDArray[np.bool_] | None = None) -> pa.Array:
-    """A key and a varint, which is a whole field or the head of a length-delimited one. Empty where not `present`."""
-    chosen = values if present is None else values[present]
-    data, lengths = encode_varints(np.stack([np.full(len(chosen), key), chosen], axis=1).reshape(-1))
-    spans = np.zeros(len(values), np.int64)
-    spans[slice(None) if present is None else present] = lengths[::2] + lengths[1::2]
-    return arrow.from_offsets(data, arrow.offsets_of(spans))
+def keyed(key: int, values: Index) -> pa.Array:
+    """A key of one byte and a varint, which is a whole field or the head of a length-delimited one."""
+    # Lengths and steps repeat, and looking one up is quicker than encoding it.
+    distinct = arrow.from_numpy(values).dictionary_encode()
+    data, lengths = encode_varints(arrow.to_numpy(distinct.dictionary))
+    return concat(_constant(bytes([key])), arrow.from_offsets(data, arrow.offsets_of(lengths))).take(distinct.indices)
 
 
-def delimited(key: int, parts: list[pa.Array], present: NDArray[np.bool_] | None = None) -> list[pa.Array]:
-    """The parts of a length-delimited field. They are left apart, so that large ones are copied only once."""
-    return [keyed(key, sizes(*parts), present), *parts]
+def delimited(key: int, contents: pa.Array) -> pa.Array:
+    return concat(keyed(key, sizes(contents)), contents)
 
 
-def records(parts: list[pa.Array]) -> pa.Array:
-    """Join the parts of each payload and frame it, as `records.frame` does for one."""
-    lengths = sizes(*parts)
-    framed = concat(fixed(lengths), fixed(mask(length_crcs(lengths))), *parts, _constant(bytes(CHECKSUM.size)))
-    data, offsets = arrow.to_offsets(framed)
-    payloads = Spans(data, offsets[:-1] + HEADER_SIZE, offsets[1:] - CHECKSUM.size)
-    crcs = np.fromiter(map(crc32c, payloads), np.uint32, len(lengths))
-    data[payloads.ends[:, None] + np.arange(CHECKSUM.size)] = mask(crcs).view(np.uint8).reshape(-1, CHECKSUM.size)
-    return framed
+def _crcs(spans: Spans) -> NDArray[np.uint32]:
+    """NumPy cuts out short strings of one size several times quicker than Python makes a view of each."""
+    crcs, classes = np.empty(len(spans), np.uint32), np.minimum(spans.sizes, _SHORT).astype(np.uint8)
+    order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+    bounds = arrow.offsets_of(counts)
+    for size in np.flatnonzero(counts).tolist():
+        these = order[bounds[size] : bounds[size + 1]]
+        texts = spans[these].fixed(f"V{size}").tolist() if 0 < size < _SHORT else spans[these]
+        crcs[these] = np.fromiter(map(crc32c, texts), np.uint32, len(these))
+    return crcs
+
+
+def reframe(records: Spans) -> None:
+    """Write the length and the checksums around each payload, as `records.frame` does for one."""
+    payloads = records.cut(records.starts + HEADER_SIZE, records.ends - CHECKSUM.size)
+    words = unaligned(records.buffer, "<u4")
+    unaligned(records.buffer, "<u8")[records.starts] = lengths = payloads.sizes
+    words[records.starts + LENGTH.size], words[payloads.ends] = mask(length_crcs(lengths)), mask(_crcs(payloads))

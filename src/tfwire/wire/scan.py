@@ -274,12 +274,10 @@ class Fields:
         self._children.append((rows, children))
         return rows, children
 
-    def without(self, *keys: int) -> tuple[Index, Spans]:
-        """What remains of the messages when these fields are cut out: the pieces, and the message of each."""
-        cuts = [found for key in keys for found in self._find(key)]
-        starts = _ascending([self.messages.starts, *(found.ends for found in cuts)])
-        ends = _ascending([self.messages.ends, *(found.positions for found in cuts)])
-        return _ascending([self.rows, *(found.rows for found in cuts)]), self.messages.cut(starts, ends)
+    def whole(self, key: int) -> tuple[Index, Spans]:
+        """As `every`, with spans that start at the key."""
+        rows, values = self.every(key)
+        return rows, values.cut(_ascending([found.positions for found in self._find(key)]), values.ends)
 
 
 def scan(messages: Spans) -> Fields:

@@ -36,7 +36,7 @@ def decode_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
 
 def unaligned(padded: NDArray[np.uint8], dtype: Any) -> NDArray[Any]:
     """A view whose element i starts at byte i. Index it with brackets: `take` would first copy all of it."""
-    return np.ndarray(len(padded) - 16, dtype, padded, 0, (1,))
+    return np.ndarray(len(padded) - max(16, np.dtype(dtype).itemsize), dtype, padded, 0, (1,))
 
 
 def varints_at(padded: NDArray[np.uint8], positions: NDArray[np.int64]) -> tuple[NDArray[Any], Any]:

@@ -1,0 +1,69 @@
+"""Editing many messages where they lie: changes to ranges of one buffer, made together in a single copy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfwire.wire import arrow, build
+from tfwire.wire.scan import Fields
+from tfwire.wire.spans import PADDING, Index, Spans
+
+
+def totals(rows: Index, growth: Index, count: int) -> Index:
+    """The growth of each of `count` messages, from that of their parts."""
+    return np.bincount(rows, growth, count).astype(np.int64)
+
+
+class Splices:
+    """The ranges must not overlap. Each method returns by how many bytes things grow, which may be less than none."""
+
+    def __init__(self) -> None:
+        self._changes: list[tuple[Index, Index, pa.Array]] = []
+
+    def replace(self, spans: Spans, texts: pa.Array) -> Index:
+        if len(spans):
+            self._changes.append((spans.starts, spans.ends, texts))
+        return build.sizes(texts) - spans.sizes
+
+    def cut(self, spans: Spans) -> Index:
+        return self.replace(spans, arrow.from_offsets(b"", np.zeros(len(spans) + 1, np.int64)))
+
+    def set_field(self, fields: Fields, key: int, chosen: NDArray[np.bool_], encoded: pa.Array) -> Index:
+        """Give the chosen messages these whole fields: where each first had that field, or else at its start."""
+        rows, old = fields.whole(key)
+        first = np.diff(rows, prepend=-1) > 0
+        starts, ends = fields.messages.starts.copy(), fields.messages.starts.copy()
+        starts[rows[first]], ends[rows[first]] = old.starts[first], old.ends[first]
+        again = chosen[rows] & ~first
+        growth = totals(rows[again], self.cut(old[again]), fields.count)
+        growth[chosen] += self.replace(old.cut(starts, ends)[chosen], encoded)
+        return growth
+
+    def resize(self, key: int, whole: Spans, contents: Spans, growth: Index) -> Index:
+        """Correct the lengths of length-delimited fields whose contents grow."""
+        grown, growth = np.flatnonzero(growth != 0), growth.copy()
+        heads = whole.cut(whole.starts, contents.starts)[grown]
+        growth[grown] += self.replace(heads, build.keyed(key, (contents.sizes + growth)[grown]))
+        return growth
+
+    def apply(self, buffer: NDArray[np.uint8], start: int, stop: int) -> NDArray[Any]:
+        """What this range of the buffer becomes, followed by padding. Without any change it is not even copied."""
+        if not self._changes:
+            return buffer[start : stop + PADDING]
+        starts, ends, texts = zip(*self._changes, strict=True)
+        lows, highs = np.concatenate(starts), np.concatenate(ends)
+        # An insertion goes before a change that starts at the same place. This sort merges runs that ascend already.
+        order = np.argsort(lows * 2 + (highs > lows), kind="stable")
+        # Even rows are what stays and odd rows what is replaced, in a view of the buffer and in one of the new bytes.
+        bounds = np.empty(2 * len(order) + 2, np.int64)
+        bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = start, lows[order], highs[order], stop + PADDING
+        new, offsets = arrow.to_offsets(arrow.take(pa.concat_arrays(texts), order))
+        stays = np.zeros(len(bounds) - 1, bool)
+        stays[::2] = True
+        old, new = arrow.from_offsets(buffer, bounds), arrow.from_offsets(new, offsets.repeat(2))
+        return arrow.to_offsets(pc.if_else(arrow.from_numpy(stays), old, new))[0]
