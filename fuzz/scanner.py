@@ -9,7 +9,7 @@ from tests import logs
 from tests.events.arbitrary import Encoder
 from tfwire.events.values import decode_values
 from tfwire.protos import Event
-from tfwire.wire.framing import Piece, frame_pieces
+from tfwire.wire.framing import Fetched, Piece, frame_pieces
 from tfwire.wire.records import frame
 
 
@@ -30,7 +30,7 @@ def check(data):
     def read_into(_, buffer, offset):
         buffer[:] = record[offset : offset + len(buffer)]
 
-    values = decode_values(False, *frame_pieces([Piece(0, len(record), len(record))], read_into)[:2])
+    values = decode_values(False, *frame_pieces(Fetched([Piece(0, len(record), len(record))], read_into))[:2])
     try:
         event = Event.FromString(data)
     except DecodeError:

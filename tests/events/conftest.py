@@ -16,5 +16,6 @@ def chunking(monkeypatch):
         monkeypatch.setattr(framing, "_SPARE", size % 300)
         for module in (chunks, headers):
             monkeypatch.setattr(module, "HOP_FROM_BYTES", 16 if size % 2 else 512)
+        monkeypatch.setattr(chunks, "_LARGE_VALUE", [16, 48, 512][size % 3])
 
     return choose

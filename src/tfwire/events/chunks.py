@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,8 +17,8 @@ from tfwire.events.damage import CUT_OFF, DAMAGED, NOT_AN_EVENT, Damage, DamageL
 from tfwire.events.runs import EventFile, other_format
 from tfwire.files import Location
 from tfwire.files.progress import report_progress
-from tfwire.files.workers import ordered_map
-from tfwire.wire.framing import Bytes, Outcome, Piece, Records, frame_pieces
+from tfwire.files.workers import background_map, ordered_map
+from tfwire.wire.framing import Bytes, Fetched, Outcome, Piece, Records, frame_pieces
 from tfwire.wire.headers import HOP_FROM_BYTES
 from tfwire.wire.records import HEADER_SIZE
 from tfwire.wire.spans import Index, Spans
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 T = TypeVar("T")
+Decode = Callable[[Records, list[Outcome]], T]
 # Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 3 << 20
 # That cost goes by the number of values, so chunks grow with values past this size, up to a factor.
-_SMALL_VALUE, _MOST_GROWTH = 64, 5
+_SMALL_VALUE, _MOST_GROWTH = 64, 8
+# Past this size chunks have stopped growing, and hold fewer and fewer values.
+_LARGE_VALUE = _SMALL_VALUE * _MOST_GROWTH
 # A request takes long whatever its size, so few remote files share a chunk.
 _REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.
@@ -76,13 +80,21 @@ def _keep_heap_warm() -> None:
     np.empty(24 << 20, np.uint8)
 
 
-def _load(decode: Callable[[Records, list[Outcome]], T], task: Task) -> Chunk[T]:
+def _fetch(task: Task) -> Fetched:
     def read_into(piece: int, buffer: Bytes, offset: int) -> None:
         task.locations[piece].read_into(buffer, offset)
 
     _keep_heap_warm()
-    records, outcomes, shifts = frame_pieces(task.pieces, read_into, task.sparse)
+    return Fetched(task.pieces, read_into)
+
+
+def _decoded(decode: Decode[T], task: Task, fetched: Fetched, start: int) -> Chunk[T]:
+    records, outcomes, shifts = frame_pieces(fetched, start if task.sparse else None)
     return Chunk(task, outcomes, shifts, decode(records, outcomes))
+
+
+def _load(decode: Decode[T], task: Task) -> Chunk[T]:
+    return _decoded(decode, task, _fetch(task), task.pieces[0].start)
 
 
 class ChunkReader:
@@ -100,19 +112,15 @@ class ChunkReader:
         # A caller that decodes values keeps this up to date, as its memory goes by their number.
         self.values_per_record = 1.0
 
-    def read(
-        self, decode: Callable[[Records, list[Outcome]], T], executor: Executor | None = None
-    ) -> Iterator[Chunk[T]]:
-        load = partial(_load, decode)
-        workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
+    def read(self, decode: Decode[T], executor: Executor | None = None) -> Iterator[Chunk[T]]:
         resume = list(self.reached)
         done, total = 0, sum(file.size for file in self.files) - sum(resume)
-        for chunk in ordered_map(load, self._plan(list(resume)), workers, executor):
+        for chunk in self._guesses(decode, executor, resume):
             number, piece = chunk.task.first_file, chunk.task.pieces[0]
             if piece.start < piece.stop <= resume[number]:
                 continue
             if chunk.outcomes[0].first < resume[number]:
-                chunk = load(chunk.task._replace(pieces=[piece._replace(start=resume[number])]))
+                chunk = _load(decode, chunk.task._replace(pieces=[piece._replace(start=resume[number])]))
             for number, outcome in enumerate(chunk.outcomes, chunk.task.first_file):
                 resume[number] = outcome.resume
                 self._account(number, outcome)
@@ -123,11 +131,32 @@ class ChunkReader:
             yield chunk
         report_progress(total, total)
 
+    @property
+    def _bytes_per_value(self) -> float:
+        return self._bytes_per_record / self.values_per_record
+
+    def _guesses(self, decode: Decode[T], executor: Executor | None, resume: list[int]) -> Iterator[Chunk[T]]:
+        """The chunks in order, each from where its worker took a record to start."""
+        workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
+        local = executor is None and workers > 1 and all(file.location.is_local for file in self.files)
+        plan = self._plan(list(resume))
+        if local and self.files[0].size - resume[0] > CHUNK_BYTES * _MOST_GROWTH:
+            # The others are better planned once this one has shown how large the values are.
+            yield _load(decode, next(plan))
+        for few_values, tasks in groupby(plan, lambda _: local and self._bytes_per_value >= _LARGE_VALUE):
+            if few_values:
+                # Each NumPy call is then so short that threads would fight over the GIL, so they only read ahead.
+                readers = workers // 2
+                for task, fetched in background_map(lambda task: (task, _fetch(task)), tasks, readers, readers):
+                    yield _decoded(decode, task, fetched, min(resume[task.first_file], task.pieces[0].stop))
+            else:
+                yield from ordered_map(partial(_load, decode), tasks, workers, executor)
+
     def _plan(self, starts: list[int]) -> Iterator[Task]:
         """Tasks are made as they are needed, so each can go by the records seen so far."""
         files, number, start = self.files, 0, None
         while number < len(files):
-            growth = min(max(self._bytes_per_record / self.values_per_record / _SMALL_VALUE, 1), _MOST_GROWTH)
+            growth = min(max(self._bytes_per_value / _SMALL_VALUE, 1), _MOST_GROWTH)
             room, file, sparse = int(CHUNK_BYTES * growth), files[number], self._bytes_per_record >= HOP_FROM_BYTES
             # A piece that starts at a guess may have to be read again, so parts of a file stay alone.
             if start is not None or file.size - starts[number] > room:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from tfwire.events.runs import EventFile, Listing, Logs, list_logs, locate_logs
 from tfwire.events.steps import StepRange, Steps
 from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, UNKNOWN
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_overlap
+from tfwire.files.workers import background_map
 from tfwire.names import Names, Renames
 from tfwire.wire import arrow
 
@@ -194,26 +196,35 @@ def _output_name(file: EventFile) -> str:
     return file.name if FILE_MARK in name else folder + slash + FILE_PREFIX + name
 
 
-def _write(reader: LogReader, editor: _Editor, offsets: _Offsets | None, names: list[str], folder: Location) -> int:
+def _edited(reader: LogReader, editor: _Editor, offsets: _Offsets | None) -> Iterator[tuple[int, list[memoryview]]]:
+    """For each chunk: the number of its first file, and the new bytes for each of its files."""
     batches = reader.all_rows(with_source=True)
-    written, current = 0, None
+    for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
+        assert rows.chunk
+        edits = editor.edits(rows, latest)
+        data, starts = apply_edits(rows.source, edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits)
+        bounds = starts[arrow.offsets_of(np.array([outcome.records for outcome in rows.chunk.outcomes]))].tolist()
+        yield rows.chunk.task.first_file, [data.data[start:stop] for start, stop in pairwise(bounds)]
+
+
+def _write(chunks: Iterator[tuple[int, list[memoryview]]], names: list[str], folder: Location) -> int:
+    current = None
     file: BinaryIO
+
+    def append(chunk: tuple[int, list[memoryview]]) -> int:
+        nonlocal current, file
+        first_file, parts = chunk
+        for name, part in zip(names[first_file:], parts, strict=False):
+            if name != current:
+                stack.close()
+                (folder / name).parent.makedirs()
+                file, current = stack.enter_context((folder / name).stream("wb")), name
+            file.write(part)
+        return sum(map(len, parts))
+
+    # One thread writes, in order, while this one edits what comes next.
     with ExitStack() as stack:
-        for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
-            assert rows.chunk
-            edits = editor.edits(rows, latest)
-            data, starts = apply_edits(
-                rows.source, edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits
-            )
-            bounds = starts[arrow.offsets_of(np.array([outcome.records for outcome in rows.chunk.outcomes]))].tolist()
-            for name, start, stop in zip(names[rows.chunk.task.first_file :], bounds, bounds[1:], strict=False):
-                if name != current:
-                    stack.close()
-                    (folder / name).parent.makedirs()
-                    file, current = stack.enter_context((folder / name).stream("wb")), name
-                file.write(data.data[start:stop])
-            written += len(data)
-    return written
+        return sum(background_map(append, chunks, threads=1, ahead=1))
 
 
 def rewrite_logs(
@@ -263,7 +274,8 @@ def rewrite_logs(
     editor = _Editor(reader, Choice(keep), Choice(drop), Renames(rename), StepRange(steps), every)
     result = Rewritten(bytes_before=sum(file.size for file in listing.files))
     with output_folder(target, overwrite, lambda name: FILE_MARK in name.rpartition("/")[2]) as folder, target.guard():
-        result.bytes_after = _write(reader, editor, _Offsets(offset, listing.files) if offset else None, names, folder)
+        chunks = _edited(reader, editor, _Offsets(offset, listing.files) if offset else None)
+        result.bytes_after = _write(chunks, names, folder)
         editor.finish(result)
     result.damaged_bytes = sum(damage.stop - damage.start for damage in reader.damage.found)
     reader.finish()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -13,23 +12,35 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def _in_order(executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    try:
+        for task in tasks:
+            pending.append(executor.submit(function, task))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def background_map(function: Callable[[T], R], tasks: Iterable[T], threads: int, ahead: int) -> Iterator[R]:
+    """Like `map`, with up to `ahead` further tasks under way while the caller has a result or makes a task."""
+    with ThreadPoolExecutor(threads, "tfwire") as executor:
+        yield from _in_order(executor, function, tasks, ahead)
+
+
 def ordered_map(
     function: Callable[[T], R], tasks: Iterable[T], workers: int, executor: Executor | None = None
 ) -> Iterator[R]:
     """Like `map`, on `workers` threads or on the executor. Few results wait at a time, so memory stays bounded."""
     tasks = iter(tasks)
-    ahead = list(islice(tasks, 2))
-    if executor is None and (workers == 1 or len(ahead) < 2):
-        yield from map(function, chain(ahead, tasks))
-        return
-    with ExitStack() as stack:
-        if executor is None:
-            executor = stack.enter_context(ThreadPoolExecutor(workers, "tfwire"))
-        pending: deque[Future[R]] = deque()
-        stack.callback(lambda: [future.cancel() for future in pending])
-        for task in chain(ahead, tasks):
-            pending.append(executor.submit(function, task))
-            if len(pending) > workers + 2:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    first = list(islice(tasks, 2))
+    if executor is not None:
+        yield from _in_order(executor, function, chain(first, tasks), workers + 2)
+    elif workers == 1 or len(first) < 2:
+        yield from map(function, chain(first, tasks))
+    else:
+        yield from background_map(function, chain(first, tasks), workers, workers + 2)

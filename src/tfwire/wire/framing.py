@@ -127,36 +127,48 @@ def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size:
     return end
 
 
-class _Chunk:
+class Fetched:
     """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
 
-    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto, hop: bool) -> None:
+    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto) -> None:
         self.pieces, self.read_into = pieces, read_into
         self.bases = bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
         self.shifts = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
         last, shift = pieces[-1], self.shifts[-1]
-        filled = min(last.stop + _READ_AHEAD, last.size) + shift
-        room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
-        self.buffer = allocate(room)
-        for index, stop in enumerate([*bases[1:-1], filled]):
+        self._filled = min(last.stop + _READ_AHEAD, last.size) + shift
+        self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
+        self.buffer = allocate(self._room)
+        for index, stop in enumerate([*bases[1:-1], self._filled]):
             if stop > bases[index]:
                 read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
 
-        headers = follow_headers(self.buffer, bases[-1]) if hop else None
+    def extend(self, needed: int) -> None:
+        """Read on in the last file, up to this position in the buffer."""
+        if needed > (filled := self._filled):
+            if needed > self._room:
+                self.buffer, smaller = allocate(needed), self.buffer
+                self.buffer[:filled] = smaller[:filled]
+            self.read_into(len(self.pieces) - 1, self.buffer[filled:needed], filled - self.shifts[-1])
+
+
+class _Chains:
+    """The headers in fetched pieces, and the chains that they form."""
+
+    def __init__(self, fetched: Fetched, hop_from: int | None) -> None:
+        self.pieces, self.read_into, self.shifts = fetched.pieces, fetched.read_into, fetched.shifts
+        self.bases = bases = fetched.bases
+        headers = None if hop_from is None else follow_headers(fetched.buffer, bases[-1], hop_from + self.shifts[0])
         # A record that is cut off would lead into the next file, and might hop over records there.
-        if headers is None or (len(pieces) > 1 and not set(bases[:-1]) <= set(headers.starts.tolist())):
-            headers = find_headers(self.buffer, bases[-1])
+        if headers is None or (len(self.pieces) > 1 and not set(bases[:-1]) <= set(headers.starts.tolist())):
+            headers = find_headers(fetched.buffer, bases[-1])
         self.headers = starts, ends, _ = headers
         self.bounds = np.searchsorted(starts, bases).tolist()
         # After these headers, the next one found is not where the record ends.
         self.breaks = [*np.flatnonzero(ends[:-1] != starts[1:]).tolist(), len(starts) - 1]
         reaches = ends[[index for index in self.breaks if index >= self.bounds[-2]]]
-        if (needed := int(reaches[reaches <= last.size + shift].max(initial=0))) > filled:
-            if needed > room:
-                self.buffer, smaller = allocate(needed), self.buffer
-                self.buffer[:filled] = smaller[:filled]
-            read_into(len(pieces) - 1, self.buffer[filled:needed], filled - shift)
+        fetched.extend(int(reaches[reaches <= self.pieces[-1].size + self.shifts[-1]].max(initial=0)))
+        self.buffer = fetched.buffer
 
     def walk_all(self) -> list[tuple[list[tuple[int, int]], Outcome]]:
         """`walk` for each piece, which small files that form one unbroken chain do not need."""
@@ -210,20 +222,18 @@ class _Chunk:
         return Records(self.buffer, self.headers.select(chosen))
 
 
-def frame_pieces(
-    pieces: Sequence[Piece], read_into: ReadInto, hop: bool = False
-) -> tuple[Records, list[Outcome], Index]:
+def frame_pieces(fetched: Fetched, hop_from: int | None = None) -> tuple[Records, list[Outcome], Index]:
     """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer.
 
-    `hop` says that records are likely to be large. It changes the speed, not the result.
+    `hop_from` says that records are likely to be large, and where in the first file they are wanted from.
     """
-    chunk = _Chunk(pieces, read_into, hop)
+    chunk = _Chains(fetched, hop_from)
     walks = chunk.walk_all()
     records = chunk.records(walks)
     suspects = [] if records.all_intact() else chunk.suspects([outcome for _, outcome in walks])
-    if suspects and hop:
+    if suspects and hop_from is not None:
         # Salvage needs the headers inside damaged records too.
-        return frame_pieces(pieces, read_into)
+        return frame_pieces(Fetched(fetched.pieces, fetched.read_into))
     if suspects:
         records.unpatched()
         for number in suspects:

@@ -103,21 +103,29 @@ def find_headers(padded: NDArray[np.uint8], size: int) -> Headers:
     return found.select(slice(np.searchsorted(found.starts, size)))
 
 
-def follow_headers(padded: NDArray[np.uint8], size: int) -> Headers | None:
-    """Hop from the first valid header to the next, which beats a search where records are large.
+def _first_header(padded: NDArray[np.uint8], size: int, start: int) -> int | None:
+    if start < size and _confirm(padded, np.array([start]))[1].all():
+        return start
+    searched = 1 << 17
+    while not len(starts := find_headers(padded[start:], min(searched, size - start)).starts):
+        if searched >= size - start:
+            return None
+        searched *= 4
+    return start + int(starts[0])
+
+
+def follow_headers(padded: NDArray[np.uint8], size: int, start: int) -> Headers | None:
+    """Hop from the first valid header at or after `start` to the next, which beats a search where records are large.
 
     Gives None if they are not, or if the chain breaks.
     """
-    searched = 1 << 17
-    while not len(starts := find_headers(padded, min(searched, size)).starts[:1].tolist()):
-        if searched >= size:
-            return None
-        searched *= 4
-    position, data, length_at = starts.pop(), padded.data, LENGTH.unpack_from
+    if (position := _first_header(padded, size, start)) is None:
+        return None
+    starts, data, length_at = [], padded.data, LENGTH.unpack_from
     for _ in repeat(None, size // HOP_FROM_BYTES):
         starts.append(position)
         position += length_at(data, position)[0] + OVERHEAD
         if position >= size:
-            found, valid = _confirm(padded, np.array(starts))
+            found, valid = _confirm(padded, np.fromiter(starts, np.int64, len(starts)))
             return found if valid.all() else None
     return None
