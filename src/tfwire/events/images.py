@@ -1,4 +1,4 @@
-"""Images of both encodings as columns, with their bytes copied once."""
+"""Images of both encodings as columns."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
     ):
         starts[where], ends[where] = spans.starts, spans.ends
     data = strings.cut(starts, ends)
-    return rows.select(owners), [arrow.from_numpy(places_within(counts)), *sides, _content_types(data), data.to_arrow()]
+    return rows.select(owners), [arrow.from_numpy(places_within(counts)), *sides, _content_types(data), data.borrow()]
 
 
 CONTENT = Content(

@@ -23,10 +23,19 @@ Row = tuple[Any, ...]
 
 
 class Content(NamedTuple):
-    """How values of one kind become columns. `columns` also gives the value behind each of its rows."""
+    """How values of one kind become columns."""
 
-    columns: Callable[[LogReader, Rows], tuple[Rows, list[pa.Array]]]
+    decode: Callable[[LogReader, Rows], tuple[Rows, list[pa.Array]]]
     fields: dict[str, pa.DataType]
+
+    def columns(self, reader: LogReader, chosen: Rows, borrow: bool = False) -> tuple[Rows, list[pa.Array]]:
+        """The value behind each row, and the columns. Only with `borrow` may any be from `Spans.borrow`."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            rows, columns = self.decode(reader, chosen)
+        return rows, [
+            column if borrow or not pa.types.is_dictionary(column.type) else column.dictionary_decode()
+            for column in columns
+        ]
 
 
 def parse_values(

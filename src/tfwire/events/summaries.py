@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack
 
-import numpy as np
 import pyarrow as pa
 
 from tfwire.errors import UsageError
@@ -18,13 +17,13 @@ if TYPE_CHECKING:
     from tfwire.events.runs import Logs
 
 
-def _batches(reader: LogReader, kind: Kind) -> Iterator[pa.RecordBatch]:
-    columns_of, fields = CONTENTS[kind]
+def _batches(
+    reader: LogReader, kind: Kind, fields: dict[str, pa.DataType], borrow: bool = False
+) -> Iterator[pa.RecordBatch]:
     for chosen in reader.rows(with_source=True):
         if not len(chosen.run):
             continue
-        with np.errstate(invalid="ignore", over="ignore"):
-            rows, columns = columns_of(reader, chosen)
+        rows, columns = CONTENTS[kind].columns(reader, chosen, borrow)
         if len(rows.run):
             named = {**next(reader.key_columns([rows])), **dict(zip(fields, columns, strict=True))}
             yield pa.RecordBatch.from_pydict(named, reader.schema(fields.items()))
@@ -37,13 +36,23 @@ def table_batches(reader: LogReader) -> tuple[list[tuple[str, pa.DataType]], Ite
         return scalars.FIELDS, scalars.scalar_batches(reader)
     if kind == Kind.HPARAMS:
         raise UsageError("hyperparameters are not a series; use read_hparams")
-    return list(CONTENTS[kind].fields.items()), _batches(reader, kind)
+    return list(CONTENTS[kind].fields.items()), _batches(reader, kind, CONTENTS[kind].fields)
 
 
 def scan_summaries(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """A stream, in bounded memory, of "scalars", "histograms", "images", "audio", "text", "pr_curves" or "tensors"."""
     reader = LogReader(path, [Kind.named(kind)], **options)
     return reader.stream(*table_batches(reader))
+
+
+def scan_media(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
+    """As `scan_summaries`, for a caller that only passes the files on: images stay in the chunks that they came in."""
+    if (chosen := Kind.named(kind)) not in (Kind.IMAGES, Kind.AUDIO):
+        raise UsageError(f"{kind} are not files; choose images or audio, or write a table")
+    reader, fields = LogReader(path, [chosen], **options), CONTENTS[chosen].fields
+    if chosen == Kind.IMAGES:
+        fields = fields | {"data": pa.dictionary(pa.int32(), fields["data"])}
+    return reader.stream(fields.items(), _batches(reader, chosen, fields, borrow=True))
 
 
 def _read(path: Logs, kind: Kind, options: Options) -> pa.Table:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 from contextlib import suppress
@@ -144,10 +143,13 @@ class LocalLocation(Location):
             return file.read(-1 if limit is None else limit)
 
     def write(self, data: memoryview) -> None:
-        # A buffered file makes twice the system calls, which counts with thousands of images.
-        with io.FileIO(self.path, "w") as file:
+        # A file object makes further system calls, which counts with thousands of images.
+        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        try:
             while data:
-                data = data[file.write(data) :]
+                data = data[os.write(fd, data) :]
+        finally:
+            os.close(fd)
 
     def map(self) -> memoryview:
         import mmap

@@ -6,20 +6,23 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
-from tfwire.files import PathArg, StorageOptions, locate, output_folder
-from tfwire.files.workers import ordered_map
-from tfwire.views.tables import write_rows
+from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder
+from tfwire.views.tables import gathered, write_rows
 from tfwire.wire import arrow
+from tfwire.wire.spans import Spans
 
 if TYPE_CHECKING:
     from tfwire.protos import GraphDef
 
 INDEX = "index.csv"
+# A batch has few files, and a batch of the index costs much the same whatever its length.
+_INDEX_BYTES = 1 << 20
 # The content type comes from the log, so it never chooses a suffix beyond these.
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/bmp": "bmp", "audio/wav": "wav"}
 _OURS = re.compile(rf"{re.escape(INDEX)}|[^/]+/graph\.pb|[^/]+/[^/]+/\d+_step-?\d+\.\w+")
@@ -43,6 +46,38 @@ class _Folders:
         return self._names[parent, name]
 
 
+def _files(column: pa.Array) -> list[memoryview]:
+    """Each row's bytes, without a copy."""
+    encoded = pa.types.is_dictionary(column.type)
+    data, offsets = arrow.to_offsets((column.dictionary if encoded else column).cast(pa.large_binary()))
+    rows = arrow.to_numpy(column.indices) if encoded else np.arange(len(column))
+    return list(Spans(data, offsets[rows], offsets[1:][rows]))
+
+
+def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -> Iterator[pa.RecordBatch]:
+    """Write the files of each batch, and give its rows of the index."""
+    folders, counts = _Folders(), Counter[str]()
+
+    def store(files: list[tuple[str, memoryview]]) -> None:
+        for path, data in files:
+            (folder / path).write(data)
+
+    for batch in reader:
+        paths = []
+        # Arrow lists a dictionary array many times slower than plain strings.
+        names = (batch[name].cast(pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
+        for step, run, tag, content_type in zip(arrow.to_numpy(batch["step"]).tolist(), *names, strict=True):
+            path = folders(folders("", run), tag)
+            if not counts[path]:
+                (folder / path).makedirs()
+            paths.append(f"{path}{counts[path]:06}_step{step}.{_SUFFIXES.get(content_type, 'bin')}")
+            counts[path] += 1
+        files, shares = list(zip(paths, _files(batch["data"]), strict=True)), folder.concurrency
+        # The next batch waits: a writer needs the GIL three times for each file, and decoding would keep it away.
+        list(writers.map(store, (files[share::shares] for share in range(shares))))
+        yield batch.drop_columns("data").append_column("path", arrow.strings(paths))
+
+
 def write_media(
     rows: pa.Table | pa.RecordBatchReader,
     output: PathArg,
@@ -56,37 +91,15 @@ def write_media(
     """
     reader, target = rows.to_reader() if isinstance(rows, pa.Table) else rows, locate(output, storage_options)
     schema = reader.schema.remove(reader.schema.get_field_index("data")).append(pa.field("path", pa.string()))
-    folders, counts = _Folders(), Counter[str]()
-    # Threads that create files in one local folder only wait for each other.
-    writers = 1 if target.is_local else target.concurrency
-
-    def named() -> Iterator[tuple[pa.RecordBatch, list[str]]]:
-        for batch in reader:
-            paths = []
-            # Arrow lists a dictionary array many times slower than plain strings.
-            names = (batch[name].cast(pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
-            for step, run, tag, content_type in zip(arrow.to_numpy(batch["step"]).tolist(), *names, strict=True):
-                path = folders(folders("", run), tag)
-                if not counts[path]:
-                    (folder / path).makedirs()
-                paths.append(f"{path}{counts[path]:06}_step{step}.{_SUFFIXES.get(content_type, 'bin')}")
-                counts[path] += 1
-            yield batch, paths
-
-    def store(task: tuple[pa.RecordBatch, list[str]]) -> pa.RecordBatch:
-        batch, paths = task
-        data, offsets = arrow.to_offsets(batch["data"].cast(pa.large_binary()))
-        for path, (start, stop) in zip(paths, pairwise(offsets.tolist()), strict=True):
-            (folder / path).write(data.data[start:stop])
-        return pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)
-
     with (
         output_folder(target, overwrite, _OURS.fullmatch) as folder,
         target.guard(),
         (folder / INDEX).stream("wb") as index,
+        ThreadPoolExecutor(target.concurrency, "tfwire") as writers,
     ):
-        write_rows(pa.RecordBatchReader.from_batches(schema, ordered_map(store, named(), writers)), index)
-    return counts.total()
+        groups = gathered(_stored(reader, folder, writers), _INDEX_BYTES)
+        batches = (batch for group in groups for batch in group.combine_chunks().to_batches())
+        return write_rows(pa.RecordBatchReader.from_batches(schema, batches), index)
 
 
 def write_graphs(

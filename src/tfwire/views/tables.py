@@ -59,20 +59,26 @@ def _write_text(
     write_bytes(file, header)
 
 
+def gathered(batches: Iterable[pa.RecordBatch], enough: int) -> Iterator[pa.Table]:
+    """Batches that follow each other as tables of about so many bytes."""
+    group, size = [], 0
+    for batch in chain(batches, [None]):
+        if batch is not None:
+            group.append(batch)
+            size += batch.nbytes
+        if group and (batch is None or size >= enough):
+            yield pa.Table.from_batches(group).unify_dictionaries()
+            group, size = [], 0
+
+
 def _write_parquet(reader: pa.RecordBatchReader, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
     # Hashing numbers that hardly repeat would take most of the time.
     names = [field.name for field in reader.schema if pa.types.is_dictionary(field.type)]
     with pq.ParquetWriter(file, reader.schema, use_dictionary=names) as writer:
-        group, size = [], 0
-        for batch in chain(reader, [None]):
-            if batch is not None:
-                group.append(batch)
-                size += batch.nbytes
-            if group and (batch is None or size >= _ROW_GROUP_BYTES):
-                writer.write_table(pa.Table.from_batches(group).unify_dictionaries())
-                group, size = [], 0
+        for group in gathered(reader, _ROW_GROUP_BYTES):
+            writer.write_table(group)
 
 
 def write_rows(rows: Rows, file: BinaryIO, format: str = "csv", header: bool = True) -> int:

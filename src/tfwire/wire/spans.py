@@ -82,6 +82,10 @@ class Spans:
         """A large_binary copy of the bytes, back to back."""
         return arrow.take(arrow.from_offsets(self.buffer, self._offsets()), np.arange(0, 2 * len(self), 2))
 
+    def borrow(self) -> pa.DictionaryArray:
+        """The same without a copy. Its dictionary is the whole buffer, so it must never reach a user."""
+        return arrow.dictionary(np.arange(0, 2 * len(self), 2), arrow.from_offsets(self.buffer, self._offsets()))
+
     def intern(self) -> tuple[Index, pa.Array]:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
         # The gaps are null, so that they are not hashed.

@@ -72,6 +72,7 @@ def _export(
 ) -> int:
     import tfwire
     from tfwire.events.runs import list_logs
+    from tfwire.events.summaries import scan_media
     from tfwire.files import locate, refuse_existing, refuse_overlap
     from tfwire.views.tables import TABLE_SUFFIXES
 
@@ -89,7 +90,12 @@ def _export(
     if output and not to_folder:
         refuse_existing(locate(output), force)
 
-    rows = tfwire.read_hparams(everything, **per_run) if kind == "hparams" else _rows(everything, kind, options, given)
+    if to_folder:
+        rows = scan_media(everything, kind, **options)
+    else:
+        rows = (
+            tfwire.read_hparams(everything, **per_run) if kind == "hparams" else _rows(everything, kind, options, given)
+        )
     if given["hparams"]:
         # Without the run filter, as they may lie in a sub-run.
         rows = tfwire.join_hparams(rows, tfwire.read_hparams(everything))

@@ -147,9 +147,7 @@ def _decoded(reader: LogReader, keep: NDArray[np.bool_]) -> Iterator[tuple[Kind,
     for batch in reader.rows(with_source=True):
         batch, keep = batch.select(keep[: len(batch.run)]), keep[len(batch.run) :]
         for kind in map(Kind, np.unique(batch.kind).tolist()):
-            with np.errstate(invalid="ignore", over="ignore"):
-                rows, columns = CONTENTS[kind].columns(reader, batch.select(batch.kind == kind))
-            yield kind, rows, columns
+            yield kind, *CONTENTS[kind].columns(reader, batch.select(batch.kind == kind))
 
 
 def _frames(image_room: int, decoded: tuple[Kind, Rows, list[pa.Array]]) -> list[tuple[Kind, int, int, dict[str, Any]]]:
