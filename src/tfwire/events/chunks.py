@@ -7,9 +7,11 @@ for the start of a record. That is a guess, which is checked here against where 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import nullcontext
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,16 +19,14 @@ from tfwire.events.damage import CUT_OFF, DAMAGED, NOT_AN_EVENT, Damage, DamageL
 from tfwire.events.runs import EventFile, other_format
 from tfwire.files import Location
 from tfwire.files.progress import report_progress
-from tfwire.files.workers import background_map, ordered_map
-from tfwire.wire.framing import Bytes, Fetched, Outcome, Piece, Records, frame_pieces
+from tfwire.files.workers import helper_count, helper_threads, in_order, ordered_map
+from tfwire.wire.framing import Bytes, Fetched, Outcome, Piece, Records, frame_pieces, frame_unchecked
 from tfwire.wire.headers import HOP_FROM_BYTES
 from tfwire.wire.records import HEADER_SIZE
 from tfwire.wire.spans import Index, Spans
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
 T = TypeVar("T")
+# It must change nothing, and may be given records that then fail their checksums.
 Decode = Callable[[Records, list[Outcome]], T]
 # Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 3 << 20
@@ -88,29 +88,48 @@ def _fetch(task: Task) -> Fetched:
     return Fetched(task.pieces, read_into)
 
 
-def _decoded(decode: Decode[T], task: Task, fetched: Fetched, start: int) -> Chunk[T]:
-    records, outcomes, shifts = frame_pieces(fetched, start if task.sparse else None)
+def _load(decode: Decode[T], task: Task) -> Chunk[T]:
+    records, outcomes, shifts = frame_pieces(_fetch(task), task.sparse)
     return Chunk(task, outcomes, shifts, decode(records, outcomes))
 
 
-def _load(decode: Decode[T], task: Task) -> Chunk[T]:
-    return _decoded(decode, task, _fetch(task), task.pieces[0].start)
+def _decoded_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]) -> Iterator[Chunk[T]]:
+    """For chunks of few values, where each NumPy call is so short that threads would only fight over the GIL.
+
+    Helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
+    """
+    for task, fetched in in_order(helpers, lambda task: (task, _fetch(task)), tasks, helper_count()):
+        records, outcomes, shifts = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
+        check = helpers.submit(records.all_intact)
+        content = decode(records, outcomes)
+        # It can be cancelled only if the helpers have been too busy to start it.
+        intact = records.all_intact() if check.cancel() else check.result()
+        yield Chunk(task, outcomes, shifts, content) if intact else _load(decode, task)
 
 
 class ChunkReader:
     """Reads files from `starts`, which must be where records start. Damage goes to the log as it is passed."""
 
     def __init__(
-        self, files: Sequence[EventFile], damage: DamageLog, starts: Sequence[int] | None = None, growing: bool = False
+        self,
+        files: Sequence[EventFile],
+        damage: DamageLog,
+        starts: Sequence[int] | None = None,
+        growing: bool = False,
+        helpers: Executor | None = None,
     ) -> None:
         self.files, self.damage = files, damage
         # The end of each file's last intact record so far.
         self.reached = list(starts or [0] * len(files))
         # What follows the last record of a growing file may yet become a record.
         self._growing = growing
-        self._bytes_per_record = 0.0
-        # A caller that decodes values keeps this up to date, as its memory goes by their number.
-        self.values_per_record = 1.0
+        # The `helper_threads` of a caller that has its own work for them.
+        self._helpers = helpers
+        self._bytes_per_record, self._values_per_record = 0.0, 1.0
+
+    def found_values(self, count: int, chunk: Chunk[T]) -> None:
+        """A caller that decodes values tells how many each chunk has, as its time and memory go by that."""
+        self._values_per_record = max(1, count / max(1, chunk.records))
 
     def read(self, decode: Decode[T], executor: Executor | None = None) -> Iterator[Chunk[T]]:
         resume = list(self.reached)
@@ -133,7 +152,7 @@ class ChunkReader:
 
     @property
     def _bytes_per_value(self) -> float:
-        return self._bytes_per_record / self.values_per_record
+        return self._bytes_per_record / self._values_per_record
 
     def _guesses(self, decode: Decode[T], executor: Executor | None, resume: list[int]) -> Iterator[Chunk[T]]:
         """The chunks in order, each from where its worker took a record to start."""
@@ -145,10 +164,8 @@ class ChunkReader:
             yield _load(decode, next(plan))
         for few_values, tasks in groupby(plan, lambda _: local and self._bytes_per_value >= _LARGE_VALUE):
             if few_values:
-                # Each NumPy call is then so short that threads would fight over the GIL, so they only read ahead.
-                readers = workers // 2
-                for task, fetched in background_map(lambda task: (task, _fetch(task)), tasks, readers, readers):
-                    yield _decoded(decode, task, fetched, min(resume[task.first_file], task.pieces[0].stop))
+                with nullcontext(self._helpers) if self._helpers else helper_threads() as helpers:
+                    yield from _decoded_here(decode, tasks, helpers, resume)
             else:
                 yield from ordered_map(partial(_load, decode), tasks, workers, executor)
 

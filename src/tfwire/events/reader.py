@@ -142,7 +142,7 @@ class Selection:
         files = np.array([self.files.setdefault(file.name, len(self.files)) for file in named], np.int32)
         for chunk in reader.read(partial(decode_values, with_source), executor):
             values = chunk.content
-            reader.values_per_record = max(1, len(values.tag) / max(1, chunk.records))
+            reader.found_values(len(values.tag), chunk)
             if values.malformed:
                 reader.damage.extend(chunk.unreadable(values.malformed))
             numbers = slice(chunk.task.first_file, chunk.task.first_file + len(values.counts))
@@ -252,9 +252,9 @@ class LogReader(Selection):
 
         return pa.RecordBatchReader.from_batches(self.schema(fields), finishing())
 
-    def all_rows(self, with_source: bool) -> Iterator[Rows]:
+    def all_rows(self, with_source: bool, helpers: Executor | None = None) -> Iterator[Rows]:
         """The values of the chosen kinds and tags, whatever their step."""
-        reader = ChunkReader(self.event_files, self.damage)
+        reader = ChunkReader(self.event_files, self.damage, helpers=helpers)
         return self.scan(reader, with_file=self.with_file, with_source=with_source, executor=self.executor)
 
     def rows(self, with_source: bool = False) -> Iterator[Rows]:

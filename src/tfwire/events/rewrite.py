@@ -23,12 +23,17 @@ from tfwire.events.runs import EventFile, Listing, Logs, list_logs, locate_logs
 from tfwire.events.steps import StepRange, Steps
 from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, UNKNOWN
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_overlap
-from tfwire.files.workers import background_map
+from tfwire.files.workers import helper_threads
 from tfwire.names import Names, Renames
 from tfwire.wire import arrow
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from tfwire.wire.spans import Index
+
+# For each file that a chunk has records of: its number, and the bytes to add to it.
+_Pieces = list[tuple[int, memoryview]]
 
 
 @dataclass
@@ -196,35 +201,38 @@ def _output_name(file: EventFile) -> str:
     return file.name if FILE_MARK in name else folder + slash + FILE_PREFIX + name
 
 
-def _edited(reader: LogReader, editor: _Editor, offsets: _Offsets | None) -> Iterator[tuple[int, list[memoryview]]]:
-    """For each chunk: the number of its first file, and the new bytes for each of its files."""
-    batches = reader.all_rows(with_source=True)
+def _edited(reader: LogReader, editor: _Editor, offsets: _Offsets | None, helpers: Executor) -> Iterator[_Pieces]:
+    batches = reader.all_rows(with_source=True, helpers=helpers)
     for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
         assert rows.chunk
         edits = editor.edits(rows, latest)
         data, starts = apply_edits(rows.source, edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits)
         bounds = starts[arrow.offsets_of(np.array([outcome.records for outcome in rows.chunk.outcomes]))].tolist()
-        yield rows.chunk.task.first_file, [data.data[start:stop] for start, stop in pairwise(bounds)]
+        yield list(enumerate((data.data[start:stop] for start, stop in pairwise(bounds)), rows.chunk.task.first_file))
 
 
-def _write(chunks: Iterator[tuple[int, list[memoryview]]], names: list[str], folder: Location) -> int:
-    current = None
-    file: BinaryIO
+def _write(reader: LogReader, editor: _Editor, offsets: _Offsets | None, files: list[Location]) -> int:
+    """Each chunk is written while the next is edited."""
+    current, written = None, 0
+    stream: BinaryIO
 
-    def append(chunk: tuple[int, list[memoryview]]) -> int:
-        nonlocal current, file
-        first_file, parts = chunk
-        for name, part in zip(names[first_file:], parts, strict=False):
-            if name != current:
+    def append(pieces: _Pieces) -> None:
+        nonlocal current, stream, written
+        for number, data in pieces:
+            if (file := files[number]) != current:
                 stack.close()
-                (folder / name).parent.makedirs()
-                file, current = stack.enter_context((folder / name).stream("wb")), name
-            file.write(part)
-        return sum(map(len, parts))
+                file.parent.makedirs()
+                stream, current = stack.enter_context(file.stream("wb")), file
+            stream.write(data)
+            written += len(data)
 
-    # One thread writes, in order, while this one edits what comes next.
-    with ExitStack() as stack:
-        return sum(background_map(append, chunks, threads=1, ahead=1))
+    with ExitStack() as stack, helper_threads() as helpers:
+        writing = helpers.submit(append, [])
+        for pieces in _edited(reader, editor, offsets, helpers):
+            writing.result()
+            writing = helpers.submit(append, pieces)
+        writing.result()
+    return written
 
 
 def rewrite_logs(
@@ -274,8 +282,8 @@ def rewrite_logs(
     editor = _Editor(reader, Choice(keep), Choice(drop), Renames(rename), StepRange(steps), every)
     result = Rewritten(bytes_before=sum(file.size for file in listing.files))
     with output_folder(target, overwrite, lambda name: FILE_MARK in name.rpartition("/")[2]) as folder, target.guard():
-        chunks = _edited(reader, editor, _Offsets(offset, listing.files) if offset else None)
-        result.bytes_after = _write(chunks, names, folder)
+        offsets = _Offsets(offset, listing.files) if offset else None
+        result.bytes_after = _write(reader, editor, offsets, [folder / name for name in names])
         editor.finish(result)
     result.damaged_bytes = sum(damage.stop - damage.start for damage in reader.damage.found)
     reader.finish()

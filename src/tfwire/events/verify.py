@@ -18,15 +18,19 @@ if TYPE_CHECKING:
     from tfwire.files import StorageOptions
 
 
-def _malformed(records: Records, outcomes: list[Outcome]) -> Spans | None:
-    return decode_values(False, records, outcomes).malformed
+def _malformed(records: Records, outcomes: list[Outcome]) -> tuple[int, Spans | None]:
+    """The number of values, and the records that are not events."""
+    values = decode_values(False, records, outcomes)
+    return len(values.tag), values.malformed
 
 
 def _verify(listing: Listing) -> list[Damage]:
     reader = ChunkReader(listing.files, DamageLog())
     for chunk in reader.read(_malformed):
-        if chunk.content:
-            reader.damage.extend(chunk.unreadable(chunk.content))
+        count, malformed = chunk.content
+        reader.found_values(count, chunk)
+        if malformed:
+            reader.damage.extend(chunk.unreadable(malformed))
     return reader.damage.found
 
 

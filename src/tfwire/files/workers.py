@@ -8,11 +8,23 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
+from tfwire.files.local import LocalLocation
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def _in_order(executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int) -> Iterator[R]:
+def helper_count() -> int:
+    return max(1, LocalLocation.concurrency // 2)
+
+
+def helper_threads() -> ThreadPoolExecutor:
+    """For the long reads and writes of a caller that stays busy. More threads would take its core away."""
+    return ThreadPoolExecutor(helper_count(), "tfwire")
+
+
+def in_order(executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int) -> Iterator[R]:
+    """Like `map`, with up to `ahead` further tasks under way while the caller has a result or makes a task."""
     pending: deque[Future[R]] = deque()
     try:
         for task in tasks:
@@ -26,12 +38,6 @@ def _in_order(executor: Executor, function: Callable[[T], R], tasks: Iterable[T]
             future.cancel()
 
 
-def background_map(function: Callable[[T], R], tasks: Iterable[T], threads: int, ahead: int) -> Iterator[R]:
-    """Like `map`, with up to `ahead` further tasks under way while the caller has a result or makes a task."""
-    with ThreadPoolExecutor(threads, "tfwire") as executor:
-        yield from _in_order(executor, function, tasks, ahead)
-
-
 def ordered_map(
     function: Callable[[T], R], tasks: Iterable[T], workers: int, executor: Executor | None = None
 ) -> Iterator[R]:
@@ -39,8 +45,9 @@ def ordered_map(
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
     if executor is not None:
-        yield from _in_order(executor, function, chain(first, tasks), workers + 2)
+        yield from in_order(executor, function, chain(first, tasks), workers + 2)
     elif workers == 1 or len(first) < 2:
         yield from map(function, chain(first, tasks))
     else:
-        yield from background_map(function, chain(first, tasks), workers, workers + 2)
+        with ThreadPoolExecutor(workers, "tfwire") as threads:
+            yield from in_order(threads, function, chain(first, tasks), workers + 2)

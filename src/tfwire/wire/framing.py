@@ -94,6 +94,14 @@ class Records:
         return self.spans
 
 
+class Framed(NamedTuple):
+    """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer."""
+
+    records: Records
+    outcomes: list[Outcome]
+    shifts: Index
+
+
 def _is_intact(record: memoryview) -> bool:
     payload_end = len(record) - CHECKSUM.size
     return bool(masked_crc32c(record[HEADER_SIZE:payload_end]) == CHECKSUM.unpack_from(record, payload_end)[0])
@@ -212,31 +220,35 @@ class _Chains:
             if any(crc32c(self.buffer.data[start + shift : stop + shift]) for start, stop in outcome.intact)
         ]
 
-    def records(self, walks: list[tuple[list[tuple[int, int]], Outcome]]) -> Records:
-        if sum(outcome.records for _, outcome in walks) == len(self.headers.starts):
-            return Records(self.buffer, self.headers)
-        chosen = np.zeros(len(self.headers.starts), bool)
-        for stretches, _ in walks:
-            for start, stop in stretches:
-                chosen[start:stop] = True
-        return Records(self.buffer, self.headers.select(chosen))
+    def framed(self, walks: list[tuple[list[tuple[int, int]], Outcome]]) -> Framed:
+        headers, outcomes = self.headers, [outcome for _, outcome in walks]
+        if sum(outcome.records for outcome in outcomes) < len(headers.starts):
+            chosen = np.zeros(len(headers.starts), bool)
+            for stretches, _ in walks:
+                for start, stop in stretches:
+                    chosen[start:stop] = True
+            headers = headers.select(chosen)
+        return Framed(Records(self.buffer, headers), outcomes, np.array(self.shifts, np.int64))
 
 
-def frame_pieces(fetched: Fetched, hop_from: int | None = None) -> tuple[Records, list[Outcome], Index]:
-    """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer.
-
-    `hop_from` says that records are likely to be large, and where in the first file they are wanted from.
-    """
-    chunk = _Chains(fetched, hop_from)
-    walks = chunk.walk_all()
-    records = chunk.records(walks)
-    suspects = [] if records.all_intact() else chunk.suspects([outcome for _, outcome in walks])
-    if suspects and hop_from is not None:
+def frame_pieces(fetched: Fetched, hop: bool = False) -> Framed:
+    """`hop` says that records are likely to be large. It changes the speed, not the result."""
+    chains = _Chains(fetched, fetched.pieces[0].start if hop else None)
+    walks = chains.walk_all()
+    framed = chains.framed(walks)
+    suspects = [] if framed.records.all_intact() else chains.suspects(framed.outcomes)
+    if not suspects:
+        return framed
+    if hop:
         # Salvage needs the headers inside damaged records too.
         return frame_pieces(Fetched(fetched.pieces, fetched.read_into))
-    if suspects:
-        records.unpatched()
-        for number in suspects:
-            walks[number] = chunk.walk(number, suspect=True)
-        records = chunk.records(walks)
-    return records, [outcome for _, outcome in walks], np.array(chunk.shifts, np.int64)
+    framed.records.unpatched()
+    for number in suspects:
+        walks[number] = chains.walk(number, suspect=True)
+    return chains.framed(walks)
+
+
+def frame_unchecked(fetched: Fetched, start: int) -> Framed:
+    """Hop from this position in the first file. The result counts only if `all_intact` then holds for its records."""
+    chains = _Chains(fetched, start)
+    return chains.framed(chains.walk_all())

@@ -1,4 +1,4 @@
-"""Editing many messages where they lie: changes to ranges of one buffer, made together in a single copy."""
+"""Editing many messages where they lie: changes to ranges of one private buffer, made together in a single copy."""
 
 from __future__ import annotations
 
@@ -46,9 +46,12 @@ class Splices:
 
     def resize(self, key: int, whole: Spans, contents: Spans, growth: Index) -> Index:
         """Correct the lengths of length-delimited fields whose contents grow."""
-        grown, growth = np.flatnonzero(growth != 0), growth.copy()
-        heads = whole.cut(whole.starts, contents.starts)[grown]
-        growth[grown] += self.replace(heads, build.keyed(key, (contents.sizes + growth)[grown]))
+        heads, lengths, growth = whole.cut(whole.starts, contents.starts), contents.sizes + growth, growth.copy()
+        # Most lengths were one byte and still are, and those are changed on the spot.
+        grown, short = growth != 0, (heads.sizes == 2) & (lengths < 0x80)
+        whole.buffer[heads.ends[grown & short] - 1] = lengths[grown & short]
+        if len(long := np.flatnonzero(grown & ~short)):
+            growth[long] += self.replace(heads[long], build.keyed(key, lengths[long]))
         return growth
 
     def apply(self, buffer: NDArray[np.uint8], start: int, stop: int) -> NDArray[Any]:
