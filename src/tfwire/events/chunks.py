@@ -98,9 +98,14 @@ def _decoded_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, r
 
     Helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
     """
-    for task, fetched in in_order(helpers, lambda task: (task, _fetch(task)), tasks, helper_count()):
+    fetches = in_order(helpers, lambda task: (task, _fetch(task)), tasks, helper_count())
+    upcoming = next(fetches, None)
+    while upcoming:
+        task, fetched = upcoming
         records, outcomes, shifts = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
         check = helpers.submit(records.all_intact)
+        # This starts a further read, which queues behind the check.
+        upcoming = next(fetches, None)
         content = decode(records, outcomes)
         # It can be cancelled only if the helpers have been too busy to start it.
         intact = records.all_intact() if check.cancel() else check.result()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,8 +42,8 @@ class _Folders:
             plain = re.sub(r"[^\w=+-]+", "_", unicodedata.normalize("NFKC", name))[:60].strip("_").lstrip("=+-")
             path = parent + plain + ("_" if _RESERVED.fullmatch(plain) else "")
             self._taken[path.casefold()] += 1
-            count = self._taken[path.casefold()]
-            self._names[parent, name] = f"{path}~{count}/" if count > 1 else f"{path}/"
+            nth = self._taken[path.casefold()]
+            self._names[parent, name] = f"{path}~{nth}/" if nth > 1 else f"{path}/"
         return self._names[parent, name]
 
 
@@ -54,27 +55,47 @@ def _files(column: pa.Array) -> list[memoryview]:
     return list(Spans(data, offsets[rows], offsets[1:][rows]))
 
 
+class _Paths:
+    """Numbers the files of each run and tag, and makes their folder."""
+
+    def __init__(self, root: Location) -> None:
+        self._root, self._folders = root, _Folders()
+        self._series: dict[tuple[str, str], tuple[str, Iterator[int]]] = {}
+
+    def __call__(self, run: str, tag: str, content_type: str, step: int) -> str:
+        if (run, tag) not in self._series:
+            self._series[run, tag] = (folder := self._folders(self._folders("", run), tag)), count()
+            (self._root / folder).makedirs()
+        folder, numbers = self._series[run, tag]
+        return f"{folder}{next(numbers):06}_step{step}.{_SUFFIXES.get(content_type, 'bin')}"
+
+
 def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -> Iterator[pa.RecordBatch]:
     """Write the files of each batch, and give its rows of the index."""
-    folders, counts = _Folders(), Counter[str]()
+    path_of, waiting = _Paths(folder), deque[tuple[str, memoryview]]()
 
-    def store(files: list[tuple[str, memoryview]]) -> None:
-        for path, data in files:
-            (folder / path).write(data)
+    def store() -> None:
+        try:
+            while True:
+                try:
+                    path, data = waiting.popleft()
+                except IndexError:
+                    return
+                (folder / path).write(data)
+        finally:
+            # After a failure or an interrupt, this stops the other writers too.
+            waiting.clear()
 
     for batch in reader:
-        paths = []
         # Arrow lists a dictionary array many times slower than plain strings.
         names = (batch[name].cast(pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
-        for step, run, tag, content_type in zip(arrow.to_numpy(batch["step"]).tolist(), *names, strict=True):
-            path = folders(folders("", run), tag)
-            if not counts[path]:
-                (folder / path).makedirs()
-            paths.append(f"{path}{counts[path]:06}_step{step}.{_SUFFIXES.get(content_type, 'bin')}")
-            counts[path] += 1
-        files, shares = list(zip(paths, _files(batch["data"]), strict=True)), folder.concurrency
-        # The next batch waits: a writer needs the GIL three times for each file, and decoding would keep it away.
-        list(writers.map(store, (files[share::shares] for share in range(shares))))
+        paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist()))
+        waiting.extend(zip(paths, _files(batch["data"]), strict=True))
+        # This thread writes too, and decodes no further: that would keep the GIL from the others, who need it often.
+        others = [writers.submit(store) for _ in range(folder.concurrency - 1)]
+        store()
+        for other in others:
+            other.result()
         yield batch.drop_columns("data").append_column("path", arrow.strings(paths))
 
 
