@@ -31,9 +31,9 @@ Decode = Callable[[Records, list[Outcome]], T]
 # Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 3 << 20
 # That cost goes by the number of values, so chunks grow with values past this size, up to a factor.
-_SMALL_VALUE, _MOST_GROWTH = 64, 8
-# Past this size chunks have stopped growing, and hold fewer and fewer values.
-_LARGE_VALUE = _SMALL_VALUE * _MOST_GROWTH
+_SMALL_VALUE, _MOST_GROWTH = 64, 5
+# Past this size, a chunk has too few values for threads to decode side by side.
+_LARGE_VALUE = 512
 # A request takes long whatever its size, so few remote files share a chunk.
 _REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.

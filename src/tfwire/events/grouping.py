@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfwire.wire import arrow
@@ -24,7 +23,7 @@ def compact(keys: Index) -> tuple[Index, Index]:
         present[shifted] = True
         distinct = np.flatnonzero(present)
         return distinct + lowest, shifted if len(distinct) == len(present) else (np.cumsum(present) - 1).take(shifted)
-    encoded = arrow.from_numpy(keys).dictionary_encode()
+    encoded = arrow.encode(arrow.from_numpy(keys))
     order = np.argsort(distinct := arrow.to_numpy(encoded.dictionary))
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
@@ -46,10 +45,10 @@ def places_within(sizes: Index) -> Index:
 
 def name_codes(column: pa.ChunkedArray) -> tuple[pa.Array, NDArray[Any]]:
     """The sorted names of a column of text, dictionary-encoded or not, and each row's place among them."""
-    encoded = arrow.combine(column.dictionary_encode())
+    encoded = arrow.combine(arrow.encode(column))
     # Polars hands over string views, which Arrow cannot sort.
-    names = encoded.dictionary.cast(pa.string())
-    order = arrow.to_numpy(pc.array_sort_indices(names)).astype(np.int64)
+    names = arrow.cast(encoded.dictionary, pa.string())
+    order = arrow.sort_order(names)
     codes = arrow.to_numpy(encoded.indices)
     in_order = np.array_equal(order, np.arange(len(order)))
     return arrow.take(names, order), codes if in_order else np.argsort(order).take(codes)

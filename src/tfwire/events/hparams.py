@@ -94,7 +94,7 @@ def read_hparams(
         sets += [values for (values,) in parsed]
     reader.finish()
     columns = {"run": arrow.dictionary(np.array(owners, np.int32), arrow.strings(list(reader.runs)))}
-    columns["run"] = columns["run"].dictionary_decode().dictionary_encode()
+    columns["run"] = arrow.encode(arrow.decode(columns["run"]))
     for name in sorted({name for values in sets for name in values}):
         columns[unused_name(name, "hparams/", columns)] = _column([values.get(name) for values in sets])
     return pa.table(columns)
@@ -130,11 +130,11 @@ class HparamsByRun:
         return None
 
     def columns_for(self, runs: pa.Array) -> list[pa.Array]:
-        encoded = runs.dictionary_encode()
+        encoded = arrow.encode(runs)
         rows = arrow.from_python([self.row(run) for run in encoded.dictionary.to_pylist()], pa.int64())
-        per_run = [arrow.combine(column).take(rows) for column in self.columns.columns]
+        per_run = [arrow.take(arrow.combine(column), rows) for column in self.columns.columns]
         return [
-            (column.dictionary_encode() if column.type == pa.string() else column).take(encoded.indices)
+            arrow.take(arrow.encode(column) if column.type == pa.string() else column, encoded.indices)
             for column in per_run
         ]
 

@@ -82,8 +82,8 @@ def _series_table(reader: LogReader, rows: Rows) -> pa.Table:
     keys = next(reader.key_columns([last]))
     return pa.table(
         {
-            "run": keys["run"].dictionary_decode(),
-            "tag": keys["tag"].dictionary_decode(),
+            "run": arrow.decode(keys["run"]),
+            "tag": arrow.decode(keys["tag"]),
             "kind": arrow.take(arrow.strings(list(map(str, Kind))), last.kind),
             "count": arrow.from_numpy(np.where(scalar, sizes, np.add.reduceat(values, starts)).astype(np.int64)),
             "bytes": arrow.from_numpy(np.add.reduceat(rows.wall_time.take(order), starts).round().astype(np.int64)),
@@ -105,5 +105,5 @@ def summarize_logs(path: Logs, **options: Unpack[Options]) -> Overview:
         series = pa.concat_tables(tables or [_series_table(reader, Rows.empty())])
     reader.finish()
     files = reader.event_files
-    size, series = sum(file.size for file in files), series.sort_by([("run", "ascending"), ("tag", "ascending")])
+    size, series = sum(file.size for file in files), arrow.sorted_by(series, "run", "tag")
     return Overview(reader.where, list(reader.runs), len(files), size, totals["graphs"], totals["graph_bytes"], series)

@@ -16,6 +16,7 @@ from tfwire.events.reader import LogReader, Rows
 from tfwire.events.values import scan_values
 from tfwire.protos import Summary
 from tfwire.protos.tensors import to_numpy, to_tensor_proto
+from tfwire.wire import arrow
 from tfwire.wire.scan import Fields
 from tfwire.wire.spans import Spans
 
@@ -33,8 +34,7 @@ class Content(NamedTuple):
         with np.errstate(invalid="ignore", over="ignore"):
             rows, columns = self.decode(reader, chosen)
         return rows, [
-            column if borrow or not pa.types.is_dictionary(column.type) else column.dictionary_decode()
-            for column in columns
+            column if borrow or not pa.types.is_dictionary(column.type) else arrow.decode(column) for column in columns
         ]
 
 

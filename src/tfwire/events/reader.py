@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfwire.events.chunks import Chunk, ChunkReader
@@ -201,10 +200,10 @@ class Selection:
 def _dictionaries(columns: list[NDArray[np.int32]], names: list[str]) -> Iterator[pa.DictionaryArray]:
     in_use = np.zeros(len(names), bool)
     for numbers in columns:
-        in_use[arrow.to_numpy(arrow.from_numpy(numbers).unique())] = True
+        in_use[arrow.distinct(numbers)] = True
     used = np.flatnonzero(in_use)
     texts = arrow.strings([names[number] for number in used.tolist()])
-    order = arrow.to_numpy(pc.array_sort_indices(texts))
+    order = arrow.sort_order(texts)
     texts, codes = arrow.take(texts, order), np.zeros(len(names), np.int32)
     codes[used[order]] = np.arange(len(used))
     unchanged = np.array_equal(codes[used], used)

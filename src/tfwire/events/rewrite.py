@@ -103,7 +103,7 @@ class _Editor:
         """A tag's first surviving value gets the metadata that only a dropped one had."""
         assert kept.chunk and kept.origin is not None
         series, declared = kept.series, kept.chunk.content.declared
-        new = set(arrow.to_numpy(arrow.from_numpy(series).unique()).tolist()) - self._started
+        new = set(arrow.distinct(series).tolist()) - self._started
         self._started |= new
         moved = {}
         if new:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfwire.events.kinds import Kind
@@ -29,12 +28,10 @@ class Tags:
         self._encoded = arrow.binary([])
 
     def number(self, encoded: pa.Array) -> NDArray[np.int32]:
-        found = pc.index_in(encoded, value_set=self._encoded)
-        numbers = arrow.to_numpy(found).copy()
-        if found.null_count:
-            places = np.flatnonzero(arrow.to_numpy(found.is_null()))
+        numbers = arrow.places_in(encoded, self._encoded)
+        if len(places := np.flatnonzero(numbers == len(self.names))):
             # Tables list their tags in order, and need no renumbering if the first chunk had them all.
-            places = places[arrow.to_numpy(pc.array_sort_indices(arrow.take(encoded, places)))]
+            places = places[arrow.sort_order(arrow.take(encoded, places))]
             new = arrow.take(encoded, places)
             numbers[places] = np.arange(len(self.names), len(self.names) + len(new))
             self.names += [name.decode(errors="backslashreplace") for name in new.to_pylist()]
@@ -68,14 +65,12 @@ class FirstMetadata:
         describes = values.declared != UNKNOWN
         describes[values.ignored] = False
         described = series if describes.all() else series[describes]
-        distinct = arrow.from_numpy(described).unique()
-        new = np.sort(arrow.to_numpy(distinct))
+        new = np.sort(arrow.distinct(described))
         new = new[~self._place(new)[1]]
         if not len(new):
             return new, new
         first = np.full(len(new) + 1, len(series))
-        index = pc.index_in(arrow.from_numpy(described), value_set=arrow.from_numpy(new))
-        found = np.where(arrow.to_numpy(index.is_valid()), arrow.to_numpy(index), len(new))
+        found = arrow.places_in(arrow.from_numpy(described), arrow.from_numpy(new))
         np.minimum.at(first, found, np.flatnonzero(describes))
         first = first[:-1]
         places, _ = self._place(new)
@@ -99,7 +94,7 @@ class FirstMetadata:
         pending = np.flatnonzero(values.kind == UNKNOWN)
         if values.fits is None or not len(pending):
             return values.kind
-        distinct = arrow.from_numpy(series[pending]).dictionary_encode()
+        distinct = arrow.encode(arrow.from_numpy(series[pending]))
         keys, codes = arrow.to_numpy(distinct.dictionary), arrow.to_numpy(distinct.indices)
         places, known = self._place(keys)
         inherited = np.where(known, self._kinds[places], np.int8(Kind.TENSORS)).take(codes)

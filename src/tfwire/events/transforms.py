@@ -56,7 +56,7 @@ def _refuse_too_many(cells: int, what: str) -> None:
 def keep_latest(table: pa.Table) -> pa.Table:
     """Leave out the points that a restart superseded, as `latest=True` does while reading."""
     points = _Points(table)
-    return table.filter(arrow.from_numpy(survivors(points.series, points.step)))
+    return arrow.call("filter", table, arrow.from_numpy(survivors(points.series, points.step)))
 
 
 def to_wide(table: pa.Table) -> pa.Table:
@@ -80,7 +80,7 @@ def to_wide(table: pa.Table) -> pa.Table:
         values, valid = arrow.to_numpy(table[name]), filled
         if table[name].null_count:
             valid = np.zeros_like(filled)
-            valid.reshape(-1)[cells] = arrow.to_numpy(table[name].is_valid())
+            valid.reshape(-1)[cells] = arrow.is_valid(table[name])
         grid = np.zeros(filled.shape, values.dtype)
         grid.reshape(-1)[cells] = values
         grids["" if name == "value" else f"/{name}"] = grid, valid
@@ -183,7 +183,7 @@ def group_runs(table: pa.Table, pattern: str, *, align: Align | None = None) -> 
             TfwireWarning,
             stacklevel=2,
         )
-    return result.filter(arrow.from_numpy(shared)) if align == "shared" else result
+    return arrow.call("filter", result, arrow.from_numpy(shared)) if align == "shared" else result
 
 
 def smooth(table: pa.Table, weight: float) -> pa.Table:

@@ -47,7 +47,7 @@ def _types_and_shapes(ledger: Ledger) -> tuple[pa.Array, pa.Array]:
 def _table(ledger: Ledger) -> pa.Table:
     rows = ledger.rows
     dtypes, shapes = _types_and_shapes(ledger)
-    passers = _names(ledger.passes.op, ledger.ops).dictionary_decode()
+    passers = arrow.decode(_names(ledger.passes.op, ledger.ops))
     return pa.table(
         {
             "allocator": arrow.dictionary(np.zeros(len(rows), np.int32), arrow.strings([ledger.name])),

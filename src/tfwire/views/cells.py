@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfwire.wire import arrow
 
@@ -18,13 +17,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _NEEDS_QUOTES = re.compile('[",\r\n]')
 
 
+def _as_text(column: pa.Array) -> pa.Array:
+    return arrow.cast(column, pa.large_string())
+
+
 def literal(text: str) -> pa.Scalar:
-    return arrow.strings([text]).cast(pa.large_string())[0]
+    return _as_text(arrow.strings([text]))[0]
 
 
 def join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     columns = [literal(part) if isinstance(part, str) else part for part in parts]
-    return pc.binary_join_element_wise(*columns, literal(separator))
+    return arrow.call("binary_join_element_wise", *columns, literal(separator))
 
 
 def csv_text(text: str) -> str:
@@ -42,26 +45,26 @@ def json_text(text: str) -> str:
 def _texts(column: pa.Array, escape: Callable[[str], str]) -> pa.Array:
     """Escape each distinct text once. Bytes become base64."""
     if not pa.types.is_dictionary(column.type):
-        column = column.dictionary_encode()
+        column = arrow.encode(column)
     elif len(column.dictionary) > len(column):
-        column = column.dictionary_decode().dictionary_encode()
+        column = arrow.encode(arrow.decode(column))
     texts = [
         base64.b64encode(item).decode() if isinstance(item, bytes) else item for item in column.dictionary.to_pylist()
     ]
-    return arrow.strings(list(map(escape, texts))).cast(pa.large_string()).take(column.indices)
+    return arrow.take(_as_text(arrow.strings(list(map(escape, texts)))), column.indices)
 
 
 def _floats(column: pa.Array, special: Callable[[float], str]) -> pa.Array:
-    texts, values = column.cast(pa.large_string()), arrow.to_numpy(column)
-    valid = arrow.to_numpy(column.is_valid()) if column.null_count else True
+    texts, values = _as_text(column), arrow.to_numpy(column)
+    valid = arrow.is_valid(column) if column.null_count else True
     # Arrow writes 2.0 as 2, and a reader that samples the first rows would then expect integers.
     with np.errstate(invalid="ignore"):
         whole = (values == np.rint(values)) & (np.abs(values) < 1e10) & valid
     if whole.any():
-        texts = join(texts, arrow.take(arrow.strings(["", ".0"]).cast(pa.large_string()), whole.view(np.int8)))
+        texts = join(texts, arrow.take(_as_text(arrow.strings(["", ".0"])), whole.view(np.int8)))
     if not np.isfinite(values).all():
         for value, chosen in ((np.nan, np.isnan(values)), (np.inf, values == np.inf), (-np.inf, values == -np.inf)):
-            texts = pc.if_else(arrow.from_numpy(chosen & valid), literal(special(value)), texts)
+            texts = arrow.call("if_else", arrow.from_numpy(chosen & valid), literal(special(value)), texts)
     return texts
 
 
@@ -74,7 +77,7 @@ def _is_list(type_: pa.DataType) -> bool:
 
 
 def _or_else(texts: pa.Array, null: str) -> Any:
-    return pc.coalesce(texts, literal(null)) if texts.null_count else texts
+    return arrow.call("coalesce", texts, literal(null)) if texts.null_count else texts
 
 
 def json_values(column: pa.Array) -> pa.Array:
@@ -84,12 +87,12 @@ def json_values(column: pa.Array) -> pa.Array:
     elif pa.types.is_floating(column.type):
         texts = _floats(column, lambda value: f'"{json.dumps(value)}"')
     elif _is_list(column.type):
-        sizes = pc.list_value_length(column)
-        valid = arrow.to_numpy(sizes.is_valid())
-        items = arrow.lists(json_values(column.flatten()), arrow.to_numpy(sizes) * valid, valid)
-        texts = join("[", pc.binary_join(items, literal(",")), "]")
+        sizes = arrow.call("list_value_length", column)
+        valid = arrow.is_valid(sizes)
+        items = arrow.lists(json_values(arrow.call("list_flatten", column)), arrow.to_numpy(sizes) * valid, valid)
+        texts = join("[", arrow.call("binary_join", items, literal(",")), "]")
     else:
-        texts = column.cast(pa.large_string())
+        texts = _as_text(column)
     return _or_else(texts, "null")
 
 
@@ -100,8 +103,8 @@ def csv_cells(column: pa.Array) -> pa.Array:
     elif pa.types.is_floating(column.type):
         texts = _floats(column, repr)
     elif _is_list(column.type):
-        quoted = join('"', pc.replace_substring(json_values(column), '"', '""'), '"')
-        texts = pc.if_else(column.is_valid(), quoted, literal(""))
+        quoted = join('"', arrow.replace(json_values(column), '"', '""'), '"')
+        texts = arrow.call("if_else", arrow.call("is_valid", column), quoted, literal(""))
     else:
-        texts = column.cast(pa.large_string())
+        texts = _as_text(column)
     return _or_else(texts, "")

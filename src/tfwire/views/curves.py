@@ -92,7 +92,7 @@ def concatenated(parts: Sequence[Curves]) -> Curves:
 
 def _floats(column: pa.ChunkedArray) -> Floats:
     values = arrow.to_numpy(column).astype(np.float64, copy=False)
-    return np.where(arrow.to_numpy(column.is_valid()), values, np.nan) if column.null_count else values
+    return np.where(arrow.is_valid(column), values, np.nan) if column.null_count else values
 
 
 def curves_of(table: pa.Table) -> Curves:

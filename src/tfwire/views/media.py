@@ -50,7 +50,7 @@ class _Folders:
 def _files(column: pa.Array) -> list[memoryview]:
     """Each row's bytes, without a copy."""
     encoded = pa.types.is_dictionary(column.type)
-    data, offsets = arrow.to_offsets((column.dictionary if encoded else column).cast(pa.large_binary()))
+    data, offsets = arrow.to_offsets(arrow.cast(column.dictionary if encoded else column, pa.large_binary()))
     rows = arrow.to_numpy(column.indices) if encoded else np.arange(len(column))
     return list(Spans(data, offsets[rows], offsets[1:][rows]))
 
@@ -88,7 +88,7 @@ def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -
 
     for batch in reader:
         # Arrow lists a dictionary array many times slower than plain strings.
-        names = (batch[name].cast(pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
+        names = (arrow.cast(batch[name], pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
         paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist()))
         waiting.extend(zip(paths, _files(batch["data"]), strict=True))
         # This thread writes too, and decodes no further: that would keep the GIL from the others, who need it often.

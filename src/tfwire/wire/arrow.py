@@ -1,7 +1,8 @@
-"""NumPy and Python values to and from Arrow, by way of buffers.
+"""Arrow without its slow imports: values go to and from it by way of buffers, and functions are called by name.
 
 `pa.array`, `pa.scalar`, `to_numpy` and any Python value passed to a compute function import pandas where it is
-installed, which takes longer than reading most logs.
+installed, which takes longer than reading most logs. Methods such as `cast`, `take` and `unique` import
+`pyarrow.compute`, which spends a seventh of a short command on documenting its functions.
 """
 
 from __future__ import annotations
@@ -13,6 +14,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+# pyarrow.compute exports these very objects.
+from pyarrow._compute import CastOptions, ReplaceSubstringOptions, SetLookupOptions, SortOptions, call_function
+
+
+def call(function: str, *arguments: Any, options: Any = None) -> Any:
+    return call_function(function, arguments, options)
+
+
+def cast(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    return call("cast", array, options=CastOptions.safe(type_))
 
 
 def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
@@ -37,7 +49,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     if isinstance(array, pa.ChunkedArray):
         array = combine(array)
     if array.type == pa.bool_():
-        return to_numpy(array.cast(pa.uint8())).view(bool)
+        return to_numpy(cast(array, pa.uint8())).view(bool)
     return np.frombuffer(array.buffers()[1] or b"", _dtype(array.type))[array.offset : array.offset + len(array)]
 
 
@@ -77,7 +89,7 @@ def binary(items: Sequence[bytes | None]) -> pa.Array:
 def strings(items: Sequence[str | None]) -> pa.Array:
     """A string array. The surrogates of an undecodable file name are spelled out."""
     encoded = [None if item is None else item.encode(errors="backslashreplace") for item in items]
-    return binary(encoded).view(pa.large_string()).cast(pa.string())
+    return cast(binary(encoded).view(pa.large_string()), pa.string())
 
 
 def dictionary(codes: NDArray[Any], names: pa.Array) -> pa.DictionaryArray:
@@ -87,8 +99,10 @@ def dictionary(codes: NDArray[Any], names: pa.Array) -> pa.DictionaryArray:
 
 def lists(values: pa.Array, sizes: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
     """A list array whose rows take `sizes` of the values, in turn."""
-    offsets = from_numpy(offsets_of(sizes)).cast(pa.int32())
-    return pa.ListArray.from_arrays(offsets, values, mask=None if valid is None else from_numpy(~valid))
+    offsets = cast(from_numpy(offsets_of(sizes)), pa.int32())
+    return pa.Array.from_buffers(
+        pa.list_(values.type), len(sizes), [_bitmap(valid), offsets.buffers()[1]], children=[values]
+    )
 
 
 def from_python(items: Sequence[Any], type_: pa.DataType) -> pa.Array:
@@ -112,5 +126,41 @@ def from_python(items: Sequence[Any], type_: pa.DataType) -> pa.Array:
     return from_numpy(numbers, valid)
 
 
-def take(array: pa.Array | pa.Table, rows: NDArray[Any]) -> Any:
-    return array.take(from_numpy(rows))
+def take(array: pa.Array | pa.Table, rows: NDArray[Any] | pa.Array) -> Any:
+    return call("take", array, from_numpy(rows) if isinstance(rows, np.ndarray) else rows)
+
+
+def encode(array: pa.Array | pa.ChunkedArray) -> Any:
+    """As a dictionary array, whose values come in order of appearance."""
+    return call("dictionary_encode", array)
+
+
+def decode(array: pa.DictionaryArray) -> pa.Array:
+    return take(array.dictionary, array.indices)
+
+
+def replace(texts: pa.Array, old: str, new: str) -> pa.Array:
+    return call("replace_substring", texts, options=ReplaceSubstringOptions(old, new))
+
+
+def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
+    """In order of appearance; several times quicker than `np.unique`."""
+    return to_numpy(call("unique", from_numpy(numbers)))
+
+
+def is_valid(array: pa.Array) -> NDArray[np.bool_]:
+    return to_numpy(call("is_valid", array))
+
+
+def sort_order(array: pa.Array) -> NDArray[np.int64]:
+    return to_numpy(call("array_sort_indices", array)).view(np.int64)
+
+
+def sorted_by(table: pa.Table, *names: str) -> pa.Table:
+    return take(table, call("sort_indices", table, options=SortOptions([(name, "ascending") for name in names])))
+
+
+def places_in(array: pa.Array, known: pa.Array) -> NDArray[np.int32]:
+    """Where each value is among the known ones, or their number if it is not there."""
+    found = call("index_in", array, options=SetLookupOptions(known))
+    return np.where(is_valid(found), to_numpy(found), np.int32(len(known)))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfwire.wire import arrow
@@ -25,7 +24,7 @@ def _constant(data: bytes) -> pa.Scalar:
 
 def concat(*columns: pa.Array | pa.Scalar) -> pa.Array:
     """Each row's pieces, one after the other."""
-    return pc.binary_join_element_wise(*columns, _constant(b""))
+    return arrow.call("binary_join_element_wise", *columns, _constant(b""))
 
 
 def sizes(column: pa.Array) -> Index:
@@ -45,9 +44,10 @@ def fixed(values: NDArray[Any]) -> pa.Array:
 def keyed(key: int, values: Index) -> pa.Array:
     """A key of one byte and a varint, which is a whole field or the head of a length-delimited one."""
     # Lengths and steps repeat, and looking one up is quicker than encoding it.
-    distinct = arrow.from_numpy(values).dictionary_encode()
+    distinct = arrow.encode(arrow.from_numpy(values))
     data, lengths = encode_varints(arrow.to_numpy(distinct.dictionary))
-    return concat(_constant(bytes([key])), arrow.from_offsets(data, arrow.offsets_of(lengths))).take(distinct.indices)
+    fields = concat(_constant(bytes([key])), arrow.from_offsets(data, arrow.offsets_of(lengths)))
+    return arrow.take(fields, distinct.indices)
 
 
 def delimited(key: int, contents: pa.Array) -> pa.Array:

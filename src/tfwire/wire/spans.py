@@ -90,5 +90,5 @@ class Spans:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
         # The gaps are null, so that they are not hashed.
         buffers = map(pa.py_buffer, (b"\x55" * (len(self) // 4 + 1), self._offsets(), self.buffer))
-        encoded = pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)).dictionary_encode()
+        encoded = arrow.encode(pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)))
         return arrow.to_numpy(encoded.indices)[::2].astype(np.int64), encoded.dictionary

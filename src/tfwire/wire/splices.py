@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfwire.wire import arrow, build
@@ -69,4 +68,4 @@ class Splices:
         stays = np.zeros(len(bounds) - 1, bool)
         stays[::2] = True
         old, new = arrow.from_offsets(buffer, bounds), arrow.from_offsets(new, offsets.repeat(2))
-        return arrow.to_offsets(pc.if_else(arrow.from_numpy(stays), old, new))[0]
+        return arrow.to_offsets(arrow.call("if_else", arrow.from_numpy(stays), old, new))[0]
