@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from tfwire.errors import UsageError, unknown_name
@@ -56,3 +56,10 @@ class Renames:
         for old, pattern, _ in self._rules:
             if not any(map(pattern.fullmatch, names)):
                 raise unknown_name(kind, old, names, where)
+
+
+def unused_name(name: str, prefix: str, taken: Collection[str]) -> str:
+    """A column name that is not one of the table's own."""
+    while name in taken:
+        name = prefix + name
+    return name

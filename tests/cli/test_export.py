@@ -127,6 +127,17 @@ def test_media_stay_inside_their_folder_under_names_of_their_own(cli, tmp_path):
     assert len({path.casefold() for path in paths}) == len(list(out.rglob("*.png"))) == len(tags)
 
 
+def test_the_index_of_media_takes_hyperparameters_of_any_name(cli, tmp_path):
+    logs.write(tmp_path / "logs" / "a", [logs.hparams(path="/mnist", data="digits"), logs.image("i", 1)])
+    logs.write(tmp_path / "logs" / "b", [logs.image("i", 2)])
+    assert cli("export", tmp_path / "logs", "--kind", "images", "--hparams", "-o", tmp_path / "out").status == 0
+    assert [line.split(",")[-3:] for line in (tmp_path / "out" / "index.csv").read_text().splitlines()] == [
+        ["hparams/data", "hparams/path", "path"],
+        ["digits", "/mnist", "a/i/000000_step1.png"],
+        ["", "", "b/i/000000_step2.png"],
+    ]
+
+
 def test_graphs(cli, tmp_path):
     graph = GraphDef(node=[{"name": "x"}]).SerializeToString()
     logs.write(tmp_path / "logs" / "run", [Event(graph_def=graph)])

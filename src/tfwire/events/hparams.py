@@ -6,7 +6,7 @@ import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from tfwire.errors import TfwireWarning
 from tfwire.events.kinds import Kind
 from tfwire.events.parsing import parse_values
 from tfwire.events.reader import LogReader
+from tfwire.names import Names, unused_name
 from tfwire.protos import Summary
 from tfwire.protos.hparams import HParamsPluginData
 from tfwire.units import first_few
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
     from tfwire.events.runs import Logs
     from tfwire.files import StorageOptions
-    from tfwire.names import Names
 
 # Sub-runs that are parts of their parent: Keras's splits, and those that torch names after the time.
 _PART = re.compile(r"train|validation|eval|test|\d+\.\d+")
@@ -63,13 +63,6 @@ def _column(values: list[Any]) -> pa.Array:
         if types <= allowed:
             return arrow.from_python(values, type_)
     return arrow.strings([None if value is None else str(whole(value)) for value in values])
-
-
-def unused_name(name: str, prefix: str, taken: Collection[str]) -> str:
-    """A column name that is not one of the table's own."""
-    while name in taken:
-        name = prefix + name
-    return name
 
 
 def read_hparams(

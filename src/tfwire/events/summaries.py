@@ -47,8 +47,7 @@ def scan_summaries(path: Logs, kind: str, **options: Unpack[Options]) -> pa.Reco
 
 def scan_media(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """As `scan_summaries`, for a caller that only passes the files on: images stay in the chunks that they came in."""
-    if (chosen := Kind.named(kind)) not in (Kind.IMAGES, Kind.AUDIO):
-        raise UsageError(f"{kind} are not files; choose images or audio, or write a table")
+    chosen = Kind.named(kind)
     reader, fields = LogReader(path, [chosen], **options), CONTENTS[chosen].fields
     if chosen == Kind.IMAGES:
         fields = fields | {"data": pa.dictionary(pa.int32(), fields["data"])}

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from tfwire.errors import LimitError, TfwireError, TfwireWarning, UsageError, unknown_name
 from tfwire.events.grouping import compact, group_rows, name_codes, places_within
-from tfwire.events.hparams import join_hparams, unused_name
+from tfwire.events.hparams import join_hparams
 from tfwire.events.restarts import survivors
+from tfwire.names import unused_name
 from tfwire.wire import arrow
 from tfwire.wire.spans import Index
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder
+from tfwire.names import unused_name
 from tfwire.views.tables import gathered, write_rows
 from tfwire.wire import arrow
 from tfwire.wire.spans import Spans
@@ -70,9 +71,17 @@ class _Paths:
         return f"{folder}{next(numbers):06}_step{step}.{_SUFFIXES.get(content_type, 'bin')}"
 
 
+def _index_schema(rows: pa.Schema) -> pa.Schema:
+    # Only a hyperparameter can have taken the name.
+    other = unused_name("path", "hparams/", [*rows.names, "path"])
+    fields = [field.with_name(other) if field.name == "path" else field for field in rows if field.name != "data"]
+    return pa.schema([*fields, ("path", pa.string())])
+
+
 def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -> Iterator[pa.RecordBatch]:
     """Write the files of each batch, and give its rows of the index."""
     path_of, waiting = _Paths(folder), deque[tuple[str, memoryview]]()
+    schema = _index_schema(reader.schema)
 
     def store() -> None:
         try:
@@ -96,7 +105,7 @@ def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -
         store()
         for other in others:
             other.result()
-        yield batch.drop_columns("data").append_column("path", arrow.strings(paths))
+        yield pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)
 
 
 def write_media(
@@ -111,7 +120,6 @@ def write_media(
     Returns the number of files.
     """
     reader, target = rows.to_reader() if isinstance(rows, pa.Table) else rows, locate(output, storage_options)
-    schema = reader.schema.remove(reader.schema.get_field_index("data")).append(pa.field("path", pa.string()))
     with (
         output_folder(target, overwrite, _OURS.fullmatch) as folder,
         target.guard(),
@@ -120,7 +128,7 @@ def write_media(
     ):
         groups = gathered(_stored(reader, folder, writers), _INDEX_BYTES)
         batches = (batch for group in groups for batch in group.combine_chunks().to_batches())
-        return write_rows(pa.RecordBatchReader.from_batches(schema, batches), index)
+        return write_rows(pa.RecordBatchReader.from_batches(_index_schema(reader.schema), batches), index)
 
 
 def write_graphs(

@@ -90,12 +90,10 @@ def _export(
     if output and not to_folder:
         refuse_existing(locate(output), force)
 
-    if to_folder:
-        rows = scan_media(everything, kind, **options)
+    if kind == "hparams":
+        rows = tfwire.read_hparams(everything, **per_run)
     else:
-        rows = (
-            tfwire.read_hparams(everything, **per_run) if kind == "hparams" else _rows(everything, kind, options, given)
-        )
+        rows = scan_media(everything, kind, **options) if to_folder else _rows(everything, kind, options, given)
     if given["hparams"]:
         # Without the run filter, as they may lie in a sub-run.
         rows = tfwire.join_hparams(rows, tfwire.read_hparams(everything))
