@@ -7,6 +7,7 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import points, records
+from tfwire.events import chunks
 from tfwire.files.local import LocalLocation
 from tfwire.wire.records import header
 
@@ -75,6 +76,26 @@ def test_quoted_records_stay_out_when_their_payload_is_damaged(quoting, size, tm
     start, stop = len(records(QUOTING[:quoting])), len(records(QUOTING[: quoting + 1]))
     data[start + 14] ^= 1
     assert salvage(store(tmp_path, data)) == ([1, 3, 5, 6, 7], [(start, stop, "damaged")])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_large_values_that_are_decoded_before_their_check_ends(seed, tmp_path, chunking, monkeypatch):
+    rng, unchecked, frame = random.Random(seed), [], chunks.frame_unchecked
+    images = [rng.randbytes(rng.choice([600, 900, 9000])) + QUOTED * rng.randrange(2) for _ in range(80)]
+    stored = [bytearray(records([logs.image("i", step, data)])) for step, data in enumerate(images)]
+    harmed = rng.sample(range(80), 3)
+    for step in harmed:
+        stored[step][100] ^= 1
+    store(tmp_path, b"".join(stored))
+    chunking(3002, rng.choice([2, 4]))
+    monkeypatch.setattr(chunks, "frame_unchecked", lambda *given: unchecked.append(1) or frame(*given))
+    with pytest.warns(tfwire.DamageWarning):
+        table = tfwire.read_images(tmp_path)
+        tfwire.rewrite_logs(tmp_path / logs.NAME, tmp_path / "out")
+    intact = [step for step in range(80) if step not in harmed]
+    assert points(table, "step", "data") == [(step, images[step]) for step in intact]
+    assert (tmp_path / "out" / logs.NAME).read_bytes() == b"".join(stored[step] for step in intact)
+    assert len(unchecked) > 10
 
 
 def test_a_writer_that_went_on_after_a_half_written_record(tmp_path):

@@ -51,6 +51,33 @@ def test_edits_equal_the_same_edits_by_the_protobuf_runtime(seed, tmp_path, chun
     assert [event.SerializeToString() for event in found] == [event.SerializeToString() for event in expected]
 
 
+@pytest.mark.parametrize("longer", [1, 127, 20_000])
+def test_renaming_there_and_back_gives_the_same_bytes(longer, tmp_path):
+    # Lengths on both sides of each size at which a varint grows, or checksums are taken another way.
+    sizes = [*range(300), *range(16_250, 16_400)]
+    file = logs.write(tmp_path / "in", [logs.image("a", size, bytes(size)) for size in sizes])
+    tfwire.rewrite_logs(file, tmp_path / "there", rename={"a": "a" * (1 + longer)})
+    events = [logs.image("a" * (1 + longer), size, bytes(size)) for size in sizes]
+    assert (tmp_path / "there" / logs.NAME).read_bytes() == logs.records([logs.VERSION, *events])
+    tfwire.rewrite_logs(tmp_path / "there", tmp_path / "back", rename={"a*": "a"})
+    assert (tmp_path / "back" / logs.NAME).read_bytes() == file.read_bytes()
+
+
+def test_a_tag_that_is_stored_twice_leaves_no_old_name(tmp_path):
+    value = logs.delimited(1, b"secret") + b"\x15\0\0\0\0" + logs.delimited(1, b"secret")
+    logs.write(tmp_path / "in", [logs.delimited(5, logs.delimited(1, value))])
+    tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", rename={"secret": "x"})
+    assert points(tfwire.read_scalars(tmp_path / "out")) == [("x", 0, 0.0)]
+    assert b"secret" not in (tmp_path / "out" / logs.NAME).read_bytes()
+
+
+def test_an_offset_moves_events_that_have_no_summary(tmp_path):
+    for run in "ab":
+        logs.write(tmp_path / "in" / run, [Event(graph_def=b""), Event(step=3, session_log={})])
+    tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", merge=True, offset=-3)
+    assert [event.step for event in tfwire.read_events(tmp_path / "out")] == [0, 0, 3, 0, -3, 0]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_survivors_read_as_they_did(seed, tmp_path, chunking):
     rng = random.Random(seed)
