@@ -1,12 +1,13 @@
 """Histograms, media, rewriting, the table transforms and following."""
 
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 import tfwire
-from benchmarks._logs import histogram_event, open_log, tag_names, write_media, write_scalars
+from benchmarks._logs import histogram_event, image_event, open_log, tag_names, write_media, write_scalars
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from tfwire.events.follow import Follower
 from tfwire.protos import Event
@@ -51,37 +52,55 @@ def histograms(folder):
     versus("20,000 TF2 histograms of 30 buckets", ours, "tbparse's raw tensors", theirs)
 
 
-def media(folder):
-    logdir, out = write_media(folder / "media"), folder / "out"
-    jobs = {
-        "export --kind images": ["export", "--kind", "images"],
-        "rewrite": ["rewrite"],
-        "rewrite --drop images": ["rewrite", "--drop", "images"],
-        "rewrite --rename": ["rewrite", "--rename", "*=new/*"],
-    }
+def against_a_copy(title, logdir, out, under=None):
+    """The copy and each job take turns, so that all meet the machine in the same state."""
+
+    def called(function):
+        seconds = best(function, 1)[0]
+        shutil.rmtree(out)
+        return seconds
+
     calls = {
         "export --kind images": lambda: tfwire.write_media(tfwire.scan_summaries(logdir, "images"), out),
         "rewrite": lambda: tfwire.rewrite_logs(logdir, out),
         "rewrite --drop images": lambda: tfwire.rewrite_logs(logdir, out, drop="images"),
-        "rewrite --rename": lambda: tfwire.rewrite_logs(logdir, out, rename={"*": "new/*"}),
+        "rewrite --rename *=new/*": lambda: tfwire.rewrite_logs(logdir, out, rename={"*": "new/*"}),
     }
-    copy = fresh(out, "cp", "-r", logdir, repeat=5)[0]
-    figure("cp -r of 490 MB, with 4,000 images", copy, "s")
-    for name, job in jobs.items():
-        figure(f"  {name}", fresh(out, TFWIRE, *job, logdir, "-o", repeat=5)[0] / copy, "times that", under=3)
-        times = []
-        for _ in range(5):
-            times.append(best(calls[name], 1)[0])
-            shutil.rmtree(out)
-        figure("    as a function", min(times) / copy, "times that", under=3)
+    copies, commands, functions = [], defaultdict(list), defaultdict(list)
+    for _ in range(7):
+        for job, function in calls.items():
+            copies.append(fresh(out, "cp", "-r", logdir, repeat=1)[0])
+            commands[job].append(fresh(out, TFWIRE, *job.split(), logdir, "-o", repeat=1)[0])
+            functions[job].append(called(function))
+    figure(f"cp -r of {title}", copy := min(copies), "s")
+    for job in calls:
+        figure(f"  {job}", min(commands[job]) / copy, "times that", under=under)
+        figure("    as a function", min(functions[job]) / copy, "times that", under=under)
+
+
+def write_images(folder, count, size):
+    rng = np.random.default_rng(0)
+    with open_log(folder) as file:
+        file.writelines(frame(image_event(f"samples/{n % 20}", n // 20, rng, size)) for n in range(count))
+    return folder
+
+
+def media(folder):
+    logdir, out = write_media(folder / "media"), folder / "out"
+    against_a_copy("490 MB, with 4,000 images", logdir, out, under=3)
+    against_a_copy("500 MB, with 250 images", write_images(folder / "few", 250, 2e6), out, under=3)
+    # Creating so many files takes longer than copying their bytes, whoever does it.
+    against_a_copy("200 MB, with 40,000 images", tiny := write_images(folder / "tiny", 40_000, 5e3), out)
+    tfwire.write_media(tfwire.scan_summaries(tiny, "images"), folder / "files")
+    figure("cp -r of those 40,000 as files", fresh(out, "cp", "-r", folder / "files")[0], "s")
     for number in range(10):
         shutil.copytree(
             logdir, folder / "large" / str(number), copy_function=lambda old, new: Path(new).hardlink_to(old)
         )
-    for name in ("export --kind images", "rewrite --rename"):
+    for job in ("export --kind images", "rewrite --rename *=new/*"):
         figure(
-            f"peak memory of {name}, 4.9 GB",
-            fresh(out, TFWIRE, *jobs[name], folder / "large", "-o", repeat=1)[1] / 1e6,
+            f"peak memory of {job}, 4.9 GB",
+            fresh(out, TFWIRE, *job.split(), folder / "large", "-o", repeat=1)[1] / 1e6,
             "MB",
         )
 
