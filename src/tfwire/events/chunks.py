@@ -20,10 +20,10 @@ from tfwire.events.runs import EventFile, other_format
 from tfwire.files import Location
 from tfwire.files.progress import report_progress
 from tfwire.files.workers import helper_count, helper_threads, in_order, ordered_map
-from tfwire.wire.framing import Bytes, Fetched, Outcome, Piece, Records, frame_pieces, frame_unchecked
+from tfwire.wire.framing import Allocate, Bytes, Fetched, Outcome, Piece, Records, frame_pieces, frame_unchecked
 from tfwire.wire.headers import HOP_FROM_BYTES
 from tfwire.wire.records import HEADER_SIZE
-from tfwire.wire.spans import Index, Spans
+from tfwire.wire.spans import Index, Recycler, Spans, allocate
 
 T = TypeVar("T")
 # It must change nothing, and may be given records that then fail their checksums.
@@ -80,15 +80,15 @@ def _keep_heap_warm() -> None:
     np.empty(24 << 20, np.uint8)
 
 
-def _fetch(task: Task) -> Fetched:
+def _fetch(task: Task, buffer_for: Allocate = allocate) -> Fetched:
     def read_into(piece: int, buffer: Bytes, offset: int) -> None:
         task.locations[piece].read_into(buffer, offset)
 
-    _keep_heap_warm()
-    return Fetched(task.pieces, read_into)
+    return Fetched(task.pieces, read_into, buffer_for)
 
 
 def _load(decode: Decode[T], task: Task) -> Chunk[T]:
+    _keep_heap_warm()
     records, outcomes, shifts = frame_pieces(_fetch(task), task.sparse)
     return Chunk(task, outcomes, shifts, decode(records, outcomes))
 
@@ -98,7 +98,8 @@ def _decoded_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, r
 
     Helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
     """
-    fetches = in_order(helpers, lambda task: (task, _fetch(task)), tasks, helper_count())
+    recycler = Recycler()
+    fetches = in_order(helpers, lambda task: (task, _fetch(task, recycler)), tasks, helper_count())
     upcoming = next(fetches, None)
     while upcoming:
         task, fetched = upcoming

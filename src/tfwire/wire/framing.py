@@ -25,6 +25,7 @@ from tfwire.wire.varint import unaligned
 Bytes = NDArray[np.uint8]
 # read_into(piece number, buffer, offset) fills a buffer from that piece's file.
 ReadInto = Callable[[int, Bytes, int], None]
+Allocate = Callable[[int], Bytes]
 # Read past a piece's stop, which usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
 # Room for the rest of a larger one, so that the buffer seldom has to be copied.
@@ -138,7 +139,7 @@ def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size:
 class Fetched:
     """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
 
-    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto) -> None:
+    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto, buffer_for: Allocate = allocate) -> None:
         self.pieces, self.read_into = pieces, read_into
         self.bases = bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
@@ -146,7 +147,7 @@ class Fetched:
         last, shift = pieces[-1], self.shifts[-1]
         self._filled = min(last.stop + _READ_AHEAD, last.size) + shift
         self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
-        self.buffer = allocate(self._room)
+        self.buffer = buffer_for(self._room)
         for index, stop in enumerate([*bases[1:-1], self._filled]):
             if stop > bases[index]:
                 read_into(index, self.buffer[bases[index] : stop], pieces[index].start)

@@ -200,12 +200,14 @@ class Fields:
         if any(map(_has_group, self._batches)):
             self._batches = _outside_groups(self._batches, self._malformed)
         self._by_key: dict[int, list[_Found]] = {}
-        self._children: list[tuple[Index | None, Fields]] = []
+        self._embedded: dict[int, Fields] = {}
+        self._repeated: list[tuple[Index, Fields]] = []
 
     @property
     def malformed(self) -> Index:
         """The messages that are not valid protobuf, here or in a child read so far. Their values mean nothing."""
-        below = [child.malformed if rows is None else rows[child.malformed] for rows, child in self._children]
+        below = [child.malformed for child in self._embedded.values()]
+        below += [rows[children.malformed] for rows, children in self._repeated]
         return _ascending(self._malformed + below)
 
     def _find(self, key: int) -> list[_Found]:
@@ -262,16 +264,16 @@ class Fields:
 
     def child(self, key: int) -> Fields:
         """The fields of a singular embedded message, in the same rows as here."""
-        rows, pieces = self.every(key)
-        child = Fields(pieces, rows, self.count)
-        self._children.append((None, child))
-        return child
+        if key not in self._embedded:
+            rows, pieces = self.every(key)
+            self._embedded[key] = Fields(pieces, rows, self.count)
+        return self._embedded[key]
 
     def children(self, key: int) -> tuple[Index, Fields]:
         """The fields of a repeated embedded message, with a row for each, and the message that each is in."""
         rows, messages = self.every(key)
         children = scan(messages)
-        self._children.append((rows, children))
+        self._repeated.append((rows, children))
         return rows, children
 
     def whole(self, key: int) -> tuple[Index, Spans]:
