@@ -68,8 +68,8 @@ def against_a_copy(title, logdir, out, under=None):
     }
     copies, commands, functions = [], defaultdict(list), defaultdict(list)
     for _ in range(7):
+        copies.append(fresh(out, "cp", "-r", logdir, repeat=1)[0])
         for job, function in calls.items():
-            copies.append(fresh(out, "cp", "-r", logdir, repeat=1)[0])
             commands[job].append(fresh(out, TFWIRE, *job.split(), logdir, "-o", repeat=1)[0])
             functions[job].append(called(function))
     figure(f"cp -r of {title}", copy := min(copies), "s")

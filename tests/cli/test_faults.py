@@ -26,7 +26,7 @@ class Interrupting(io.FileIO):
         os.kill(os.getpid(), number)
         return count
 
-LocalLocation.write = Location.write
+LocalLocation.write, LocalLocation.append = Location.write, Location.append
 LocalLocation.stream = lambda self, mode="rb": Interrupting(self.path, mode) if "w" in mode else stream(self, mode)
 run()
 """

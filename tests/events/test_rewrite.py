@@ -6,6 +6,8 @@ import tfwire
 from tests import logs
 from tests.events.arbitrary import Encoder, scalars_in
 from tests.logs import points
+from tfwire.events import edits
+from tfwire.files import local
 from tfwire.protos import Event, GraphDef, Summary
 
 
@@ -27,9 +29,11 @@ def test_with_no_option_it_copies_every_intact_record(source, tmp_path):
     assert (result.damaged_bytes, result.bytes_before - result.bytes_after, result.removed) == (44, 44, {})
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_edits_equal_the_same_edits_by_the_protobuf_runtime(seed, tmp_path, chunking):
+@pytest.mark.parametrize("seed", range(30))
+def test_edits_equal_the_same_edits_by_the_protobuf_runtime(seed, tmp_path, chunking, monkeypatch):
     rng = random.Random(seed)
+    monkeypatch.setattr(edits, "_LARGE_TAIL", [1, 20, 1 << 14][seed % 3])
+    monkeypatch.setattr(local, "_WRITE_BYTES", 997)
     encoder, expected = Encoder(rng, rng.choice([0, 0.2])), []
     for shift, run in enumerate("ab"):
         payloads = [encoder.event() + bytes([0x10, step]) for step in range(15)]
@@ -54,7 +58,7 @@ def test_edits_equal_the_same_edits_by_the_protobuf_runtime(seed, tmp_path, chun
 @pytest.mark.parametrize("longer", [1, 127, 20_000])
 def test_renaming_there_and_back_gives_the_same_bytes(longer, tmp_path):
     # Lengths on both sides of each size at which a varint grows, or checksums are taken another way.
-    sizes = [*range(300), *range(16_250, 16_400)]
+    sizes = [*range(300), *range(16_250, 16_450)]
     file = logs.write(tmp_path / "in", [logs.image("a", size, bytes(size)) for size in sizes])
     tfwire.rewrite_logs(file, tmp_path / "there", rename={"a": "a" * (1 + longer)})
     events = [logs.image("a" * (1 + longer), size, bytes(size)) for size in sizes]

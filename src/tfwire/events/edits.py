@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +11,20 @@ from numpy.typing import NDArray
 
 from tfwire.events.values import METADATA, STEP, SUMMARY, TAG, VALUE, Source
 from tfwire.wire import arrow, build
+from tfwire.wire.records import CHECKSUM
 from tfwire.wire.spans import Index, Spans
 from tfwire.wire.splices import Splices, totals
 
 Flags = NDArray[np.bool_]
+# Below this, a copy is cheaper than the Python that avoids it.
+_LARGE_TAIL = 1 << 14
 
 
 class Edits(NamedTuple):
     # For each value of the chunk: whether it stays, and whether it gets a new tag.
     keep: Flags
     renamed: Flags
-    # The new tags, and each value's place among them.
+    # The new tags as whole fields, and each value's place among them.
     tags: tuple[pa.Array, NDArray[Any]]
     # Serialised metadata to add, by value.
     metadata: dict[int, bytes]
@@ -33,8 +37,8 @@ def _edit_values(source: Source, edits: Edits, alive: Flags, splices: Splices) -
     """`alive` marks the values in records that stay. Returns the growth of each."""
     values, growth = source.values, np.zeros(source.values.count, np.int64)
     if (renamed := edits.renamed & edits.keep & alive).any():
-        tags, codes = edits.tags
-        growth += splices.set_field(values, TAG, renamed, arrow.take(build.delimited(TAG, tags), codes[renamed]))
+        fields, codes = edits.tags
+        growth += splices.set_field(values, TAG, renamed, arrow.take(fields, codes[renamed]))
     if rows := sorted(edits.metadata):
         described = np.zeros(values.count, bool)
         described[rows] = True
@@ -60,13 +64,22 @@ def _edit_events(source: Source, edits: Edits, changed: Flags, splices: Splices)
     return growth
 
 
-def apply_edits(source: Source, edits: Edits) -> tuple[NDArray[np.uint8], Index]:
-    """The bytes to write, and where in them each record of the chunk starts. All that no edit touches is kept."""
+def _large_tails(source: Source, stays: Flags, splices: Splices) -> tuple[Index, Spans]:
+    """Images and the like come last in their records, so they can be written from where they lie."""
+    payloads = source.records.payloads
+    large = np.flatnonzero(stays & (payloads.sizes >= _LARGE_TAIL) & bool(splices))
+    tails = splices.untouched_ends(payloads[large])
+    worth = tails.sizes >= _LARGE_TAIL
+    return large[worth], tails[worth]
+
+
+def apply_edits(source: Source, edits: Edits, counts: list[int]) -> list[list[memoryview]]:
+    """The new bytes of each piece of a chunk, given its number of records. All that no edit touches is kept."""
     count, record, records = source.events.count, source.record, source.records.unpatched()
     had, has = np.bincount(record, minlength=count), np.bincount(record[edits.keep], minlength=count)
     stays = ((has > 0) | (had == 0)) & ~edits.dropped
     if not stays.any():
-        return np.zeros(0, np.uint8), np.zeros(count + 1, np.int64)
+        return [[] for _ in counts]
     changed = (has < had) | (edits.shift != 0)
     changed[record[edits.renamed & edits.keep]] = changed[record[list(edits.metadata)]] = True
     changed &= stays
@@ -77,7 +90,23 @@ def apply_edits(source: Source, edits: Edits) -> tuple[NDArray[np.uint8], Index]
     splices.cut(between[between.sizes > 0])
     if changed.any():
         sizes += _edit_events(source, edits, changed, splices)
+    continued, tails = _large_tails(source, stays, splices)
+    sizes[continued] += splices.cut(tails)
     offsets = arrow.offsets_of(sizes)
     data = splices.apply(records.buffer, int(kept.starts[0]), int(kept.ends[-1]))
-    build.reframe(Spans(data, offsets[:-1], offsets[1:])[changed])
-    return data[: offsets[-1]], offsets
+    edited, stale = Spans(data, offsets[:-1], offsets[1:]), changed[continued]
+    build.reframe(edited[changed], np.searchsorted(np.flatnonzero(changed), continued[stale]), tails[stale])
+    gaps = edited.ends[continued] - CHECKSUM.size
+    return _interleaved(data.data, offsets[arrow.offsets_of(np.array(counts))], gaps, list(tails))
+
+
+def _interleaved(data: memoryview, bounds: Index, gaps: Index, tails: list[memoryview]) -> list[list[memoryview]]:
+    """The data between each two bounds, with the tails put into the gaps."""
+    pieces = []
+    for (start, stop), (first, last) in zip(pairwise(bounds), pairwise(np.searchsorted(gaps, bounds)), strict=True):
+        parts = []
+        for gap, tail in zip(gaps[first:last].tolist(), tails[first:last], strict=True):
+            parts += [data[start:gap], tail]
+            start = gap
+        pieces.append([*parts, data[start:stop]])
+    return pieces

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import numpy as np
@@ -21,11 +20,11 @@ from tfwire.events.plugins import CUSTOM_SCALARS_TAG, FILE_MARK, FILE_PREFIX
 from tfwire.events.reader import LogReader, Rows
 from tfwire.events.runs import EventFile, Listing, Logs, list_logs, locate_logs
 from tfwire.events.steps import StepRange, Steps
-from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, UNKNOWN
+from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, TAG, UNKNOWN
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_overlap
 from tfwire.files.workers import helper_threads
 from tfwire.names import Names, Renames
-from tfwire.wire import arrow
+from tfwire.wire import arrow, build
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     from tfwire.wire.spans import Index
 
 # For each file that a chunk has records of: its number, and the bytes to add to it.
-_Pieces = list[tuple[int, memoryview]]
+_Pieces = list[tuple[int, list[memoryview]]]
 
 
 @dataclass
@@ -65,7 +64,7 @@ class _Editor:
             every,
         )
         self.new_tags: list[str] = []
-        self.encoded_tags = arrow.binary([])
+        self.tag_fields = arrow.binary([])
         self.renamed = np.zeros(0, bool)
         # By tag and kind.
         self.allowed, self.timeless = np.zeros((2, 0, len(Kind)), bool)
@@ -88,7 +87,7 @@ class _Editor:
         self.renamed = np.append(
             self.renamed, [old != new for old, new in zip(tags, self.new_tags[-len(tags) :], strict=True)]
         )
-        self.encoded_tags = arrow.binary([tag.encode() for tag in self.new_tags])
+        self.tag_fields = build.delimited(TAG, arrow.binary([tag.encode() for tag in self.new_tags]))
 
     def _every_nth(self, series: Index) -> Flags:
         order, sizes = group_rows(series)
@@ -137,7 +136,7 @@ class _Editor:
             self.graphs[graphs_stay] += len(holders)
         metadata = self._moved_metadata(rows.select(stays))
         return Edits(
-            keep, self.renamed.take(tag), (self.encoded_tags, tag), metadata, dropped, np.zeros(len(dropped), np.int64)
+            keep, self.renamed.take(tag), (self.tag_fields, tag), metadata, dropped, np.zeros(len(dropped), np.int64)
         )
 
     def finish(self, result: Rewritten) -> None:
@@ -206,9 +205,9 @@ def _edited(reader: LogReader, editor: _Editor, offsets: _Offsets | None, helper
     for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
         assert rows.chunk
         edits = editor.edits(rows, latest)
-        data, starts = apply_edits(rows.source, edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits)
-        bounds = starts[arrow.offsets_of(np.array([outcome.records for outcome in rows.chunk.outcomes]))].tolist()
-        yield list(enumerate((data.data[start:stop] for start, stop in pairwise(bounds)), rows.chunk.task.first_file))
+        edits = edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits
+        pieces = apply_edits(rows.source, edits, [outcome.records for outcome in rows.chunk.outcomes])
+        yield list(enumerate(pieces, rows.chunk.task.first_file))
 
 
 def _write(reader: LogReader, editor: _Editor, offsets: _Offsets | None, files: list[Location]) -> int:
@@ -218,13 +217,13 @@ def _write(reader: LogReader, editor: _Editor, offsets: _Offsets | None, files: 
 
     def append(pieces: _Pieces) -> None:
         nonlocal current, stream, written
-        for number, data in pieces:
+        for number, parts in pieces:
             if (file := files[number]) != current:
                 stack.close()
                 file.parent.makedirs()
                 stream, current = stack.enter_context(file.stream("wb")), file
-            stream.write(data)
-            written += len(data)
+            file.append(stream, parts)
+            written += sum(map(len, parts))
 
     with ExitStack() as stack, helper_threads() as helpers:
         writing = helpers.submit(append, [])

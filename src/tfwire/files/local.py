@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, cast
 
 from tfwire.files.location import Buffer, Entry, Location, Reader
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# For larger writes the page cache takes huge pages, which a virtual machine may first have to get from its host.
+_WRITE_BYTES = 1 << 20
 
 
 def _identity(folder: str) -> tuple[int, int] | None:
@@ -17,6 +20,17 @@ def _identity(folder: str) -> tuple[int, int] | None:
         status = os.stat(folder)
         return status.st_dev, status.st_ino
     return None
+
+
+def _writes(parts: list[memoryview]) -> Iterator[list[memoryview]]:
+    some, room = list[memoryview](), _WRITE_BYTES
+    for part in parts:
+        while len(part) >= room:
+            yield [*some, part[:room]]
+            part, some, room = part[room:], [], _WRITE_BYTES
+        some.append(part)
+        room -= len(part)
+    yield some
 
 
 class LocalReader(Reader):
@@ -144,12 +158,19 @@ class LocalLocation(Location):
 
     def write(self, data: memoryview) -> None:
         # A file object makes further system calls, which counts with thousands of images.
-        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             while data:
                 data = data[os.write(fd, data) :]
         finally:
             os.close(fd)
+
+    def append(self, file: BinaryIO, parts: list[memoryview]) -> None:
+        # A call for each part would wait for the GIL each time.
+        for some in _writes(parts):
+            if (written := os.writev(file.fileno(), some)) < sum(map(len, some)):
+                file.write(b"".join(some)[written:])
+                file.flush()
 
     def map(self) -> memoryview:
         import mmap

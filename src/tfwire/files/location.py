@@ -145,9 +145,14 @@ class Location(ABC):
             reader.read_into(buffer, offset)
 
     def write(self, data: memoryview) -> None:
-        """Store a file under this very name, so only inside an `output_folder`, and under its `guard`."""
+        """Store a new file under this very name, so only inside an `output_folder`, and under its `guard`."""
         with self.stream("wb") as file:
             file.write(data)
+
+    def append(self, file: BinaryIO, parts: list[memoryview]) -> None:
+        """Write to this location's open `stream`, and in no other way. No more than a few parts may be tiny."""
+        for part in parts:
+            file.write(part)
 
     @contextmanager
     def guard(self) -> Iterator[None]:

@@ -66,9 +66,14 @@ def _crcs(spans: Spans) -> NDArray[np.uint32]:
     return crcs
 
 
-def reframe(records: Spans) -> None:
-    """Write the length and the checksums around each payload, as `records.frame` does for one."""
+def reframe(records: Spans, continued: Index, tails: Spans) -> None:
+    """Write the length and the checksums around each payload, as `records.frame` does for one.
+
+    The payloads that `continued` names go on with the tails, which lie elsewhere.
+    """
     payloads = records.cut(records.starts + HEADER_SIZE, records.ends - CHECKSUM.size)
-    words = unaligned(records.buffer, "<u4")
-    unaligned(records.buffer, "<u8")[records.starts] = lengths = payloads.sizes
-    words[records.starts + LENGTH.size], words[payloads.ends] = mask(length_crcs(lengths)), mask(_crcs(payloads))
+    lengths, crcs, words = payloads.sizes, _crcs(payloads), unaligned(records.buffer, "<u4")
+    lengths[continued] += tails.sizes
+    crcs[continued] = list(map(crc32c, tails, crcs[continued].tolist()))
+    unaligned(records.buffer, "<u8")[records.starts] = lengths
+    words[records.starts + LENGTH.size], words[payloads.ends] = mask(length_crcs(lengths)), mask(crcs)

@@ -24,6 +24,9 @@ class Splices:
     def __init__(self) -> None:
         self._changes: list[tuple[Index, Index, pa.Array]] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._changes)
+
     def replace(self, spans: Spans, texts: pa.Array) -> Index:
         if len(spans):
             self._changes.append((spans.starts, spans.ends, texts))
@@ -53,9 +56,17 @@ class Splices:
             growth[long] += self.replace(heads[long], build.keyed(key, lengths[long]))
         return growth
 
+    def untouched_ends(self, spans: Spans) -> Spans:
+        """The part of each span that follows the last change in it."""
+        starts = spans.starts
+        for _, ends, _ in self._changes:
+            before = np.searchsorted(ends, spans.ends, side="right")
+            starts = np.maximum(starts, ends[before - 1] * (before > 0))
+        return spans.cut(starts, spans.ends)
+
     def apply(self, buffer: NDArray[np.uint8], start: int, stop: int) -> NDArray[Any]:
         """What this range of the buffer becomes, followed by padding. Without any change it is not even copied."""
-        if not self._changes:
+        if not self:
             return buffer[start : stop + PADDING]
         starts, ends, texts = zip(*self._changes, strict=True)
         lows, highs = np.concatenate(starts), np.concatenate(ends)
