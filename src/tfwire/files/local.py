@@ -30,7 +30,8 @@ def _writes(parts: list[memoryview]) -> Iterator[list[memoryview]]:
             part, some, room = part[room:], [], _WRITE_BYTES
         some.append(part)
         room -= len(part)
-    yield some
+    if some:
+        yield some
 
 
 class LocalReader(Reader):

@@ -15,8 +15,8 @@ from tfwire.views.text import printable
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from tfwire.events.editor import Rewritten
     from tfwire.events.overview import Overview
-    from tfwire.events.rewrite import Rewritten
 
 Series = dict[str, Any]
 _BARS = "▁▂▃▄▅▆▇█"
