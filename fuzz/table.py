@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from tfwire.errors import TfwireError
 from tfwire.wire.crc import masked_crc32c
-from tfwire.wire.table import MAGIC, PLAIN, SNAPPY, Handle, Table, TableWriter, block_entries, unpack_block
+from tfwire.wire.magic import TABLE_MAGIC
+from tfwire.wire.table import PLAIN, SNAPPY, Handle, Table, TableWriter, block_entries, unpack_block
 
 
 def table_of(entries):
@@ -59,4 +60,4 @@ def check(data):
     good = table_of([(b"a", b"1"), (b"b", b"2")])
     end = opened(good).metaindex.offset
     footer = Handle(0, 0).encode() + Handle(end, len(data) - 1).encode()
-    _check_file(good[:end] + sealed(data) + footer.ljust(40, b"\0") + MAGIC)
+    _check_file(good[:end] + sealed(data) + footer.ljust(40, b"\0") + TABLE_MAGIC)

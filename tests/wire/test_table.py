@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from fuzz.table import opened, sealed, table_of
 from tfwire.errors import DamagedFileError, LimitError
-from tfwire.wire.table import BLOCK_SIZE, MAGIC, Handle, Table, block_entries, unpack_block
+from tfwire.wire.magic import TABLE_MAGIC
+from tfwire.wire.table import BLOCK_SIZE, Handle, Table, block_entries, unpack_block
 from tfwire.wire.varint import encode_varint
 
 RESTARTS = struct.pack("<II", 0, 1)
@@ -20,7 +21,7 @@ def entry(shared, tail, value=b""):
 def with_index(blocks, index):
     index = b"".join(entry(0, key, handle.encode()) for key, handle in index) + RESTARTS
     footer = Handle(0, 0).encode() + Handle(len(blocks), len(index)).encode()
-    return blocks + sealed(index + b"\0") + footer.ljust(40, b"\0") + MAGIC
+    return blocks + sealed(index + b"\0") + footer.ljust(40, b"\0") + TABLE_MAGIC
 
 
 @given(st.dictionaries(st.binary(max_size=200), st.sampled_from([0, 1, 130, 20_000, BLOCK_SIZE, 2 * BLOCK_SIZE])))
@@ -95,6 +96,6 @@ def test_an_index_that_contradicts_its_blocks():
 
 
 def test_a_block_past_the_limit_is_not_read():
-    footer = (Handle(0, 0).encode() + Handle(0, 2**32).encode()).ljust(40, b"\0") + MAGIC
+    footer = (Handle(0, 0).encode() + Handle(0, 2**32).encode()).ljust(40, b"\0") + TABLE_MAGIC
     with pytest.raises(LimitError, match="block"):
         Table(lambda offset, size: footer, 2**33)

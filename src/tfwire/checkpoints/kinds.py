@@ -6,6 +6,7 @@ import re
 from enum import StrEnum
 
 from tfwire.files import Entry
+from tfwire.wire.magic import TABLE_MAGIC
 
 
 class Format(StrEnum):
@@ -28,8 +29,6 @@ V1_SHARD = re.compile(r"(?P<prefix>.+)(?<!\.data)-(\d{5}|\?{5})-of-(?P<count>\d{
 MAX_SHARDS = 99_999
 
 HEAD_SIZE = 1024
-# The end of a sorted table. `wire.table` has it too, but loads NumPy.
-_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _STATE = re.compile(rb"^\W*(all_)?model_checkpoint_paths?\s*:", re.MULTILINE)
 # A GraphDef starts with a node's name and op, in binary or in text.
 _GRAPH = re.compile(rb"\n[\x80-\xff]{0,4}[\0-\x7f]\n[\x80-\xff]?[\0-\x7f][ -~]+\x12[\1-\x7f][A-Z_]|\s*node\s*\{")
@@ -65,10 +64,10 @@ def head_of(file: Entry) -> bytes:
 
 
 def is_table(file: Entry) -> bool:
-    if file.is_dir or file.size < len(_TABLE_MAGIC):
+    if file.is_dir or file.size < len(TABLE_MAGIC):
         return False
     with file.location.open() as reader:
-        return reader.read(file.size - len(_TABLE_MAGIC), len(_TABLE_MAGIC)) == _TABLE_MAGIC
+        return reader.read(file.size - len(TABLE_MAGIC), len(TABLE_MAGIC)) == TABLE_MAGIC
 
 
 def is_state(head: bytes) -> bool:

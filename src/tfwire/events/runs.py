@@ -17,13 +17,14 @@ from tfwire.files.output import ASIDE_PREFIX
 from tfwire.files.placeholders import placeholder
 from tfwire.names import NameFilter, Names
 from tfwire.units import first_few
+from tfwire.wire.magic import GZIP_MAGIC
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
 Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
 # macOS sidecars, the copies that rsync is still writing, and our own unfinished output.
 _NOT_LOGS = re.compile(rf"/(\._|\.{re.escape(FILE_PREFIX)})[^/]*$|/{re.escape(ASIDE_PREFIX)}")
 _SIGNATURES = {
-    b"\x1f\x8b": "is a gzip file; unpack it first",
+    GZIP_MAGIC: "is a gzip file; unpack it first",
     b"PK\x03\x04": "is a zip file; unpack it, or read it as zip://::ARCHIVE",
     b"\x00\x05\x16\x07": "is a macOS sidecar file",
 }

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 from tfwire.files import Entry, Location
 from tfwire.memory import lines
-from tfwire.memory.streams import GZIP_MAGIC, new_inflater
+from tfwire.memory.streams import new_inflater
+from tfwire.wire.magic import GZIP_MAGIC
 
 Source: TypeAlias = Literal["log", "dump", "profile", "run_metadata"]
 PROFILE_SUFFIX = ".xplane.pb"

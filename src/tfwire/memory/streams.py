@@ -12,6 +12,7 @@ from tfwire.errors import DamagedFileError, DamageWarning, LimitError
 from tfwire.files import Location
 from tfwire.files.progress import report_progress
 from tfwire.files.workers import ordered_map
+from tfwire.wire.magic import GZIP_MAGIC
 
 BLOCK_SIZE = 2 << 20
 # TensorFlow cuts its own lines near 15,000 bytes.
@@ -20,7 +21,6 @@ MAX_LINE = 4 << 20
 MAX_EXPANSION, FREE_EXPANSION = 250, 1 << 20
 # Protobuf's own limit.
 MAX_MESSAGE = 2 << 30
-GZIP_MAGIC = b"\x1f\x8b"
 STDIN = "-"
 _REMOTE_REQUESTS = 8
 _PIECE_SIZE = 8192

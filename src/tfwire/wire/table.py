@@ -4,7 +4,7 @@
     block    entries, u32 offset of each restart point, u32 count of those; then the trailer
     entry    varint shared, varint unshared, varint value size, the key's unshared tail, the value
     trailer  u8 compression, u32 masked CRC-32C of the stored block and that byte
-    footer   the handles of the metaindex and the index, zeros up to 40 bytes, MAGIC
+    footer   the handles of the metaindex and the index, zeros up to 40 bytes, TABLE_MAGIC
     handle   varint offset, varint size without the trailer
 
 The index block maps a key at or past the last one of each data block to that block's handle.
@@ -19,9 +19,9 @@ from typing import BinaryIO, NamedTuple
 
 from tfwire.errors import DamagedFileError, LimitError
 from tfwire.wire.crc import crc32c, mask
+from tfwire.wire.magic import TABLE_MAGIC
 from tfwire.wire.varint import decode_varint, encode_varint
 
-MAGIC = bytes.fromhex("57fb808b247547db")
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
 BLOCK_SIZE, RESTART_INTERVAL = 256 << 10, 16
@@ -112,7 +112,7 @@ class Table:
     def __init__(self, read: Callable[[int, int], bytes | memoryview], size: int) -> None:
         self._read = read
         end = size - FOOTER_SIZE
-        if end < 0 or (footer := memoryview(read(end, FOOTER_SIZE)))[-len(MAGIC) :] != MAGIC:
+        if end < 0 or (footer := memoryview(read(end, FOOTER_SIZE)))[-len(TABLE_MAGIC) :] != TABLE_MAGIC:
             raise DamagedFileError("it does not end as a checkpoint's table does, so it is cut short or something else")
         self.metaindex, position = _decode_handle(footer, 0, 0, end)
         index_handle, _ = _decode_handle(footer, position, 0, end)
@@ -211,7 +211,7 @@ class TableWriter:
     def finish(self) -> None:
         self.end_block()
         handles = self._write(_BlockBuilder(1)).encode() + self._write(self._index).encode()
-        self._file.write(handles.ljust(FOOTER_SIZE - len(MAGIC), b"\0") + MAGIC)
+        self._file.write(handles.ljust(FOOTER_SIZE - len(TABLE_MAGIC), b"\0") + TABLE_MAGIC)
 
     def _write(self, block: _BlockBuilder) -> Handle:
         pieces = block.finish()
