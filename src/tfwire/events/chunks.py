@@ -72,13 +72,12 @@ class Chunk(NamedTuple, Generic[T]):
 
 
 def _keep_heap_warm() -> None:
-    """Halves the page faults of a first read. These blocks are never touched, so they cost nothing.
+    """Halves the page faults of a first read. This block is never touched, so it costs nothing.
 
-    Once glibc has seen so large a block freed, it stops handing each chunk's arrays back to the system, and puts the
-    second in this thread's heap. NumPy asks for huge pages for that, which then serve the arrays that take its place.
+    Once glibc has seen so large a block freed, it stops handing each chunk's arrays back to the system. And NumPy
+    asks for huge pages for it, which then serve the arrays that take its place in this thread's heap.
     """
-    for _ in range(2):
-        np.empty(24 << 20, np.uint8)
+    np.empty(24 << 20, np.uint8)
 
 
 def _fetch(task: Task, buffer_for: Allocate = allocate) -> Fetched:
