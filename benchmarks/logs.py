@@ -53,7 +53,7 @@ def histograms(folder):
 
 
 def against_a_copy(title, logdir, out, under=None):
-    """The copy and each job take turns, so that all meet the machine in the same state."""
+    """The copy and each job take turns, of three runs each: a run is slower after other files than its own."""
 
     def called(function):
         seconds = best(function, 1)[0]
@@ -67,11 +67,11 @@ def against_a_copy(title, logdir, out, under=None):
         "rewrite --rename *=new/*": lambda: tfwire.rewrite_logs(logdir, out, rename={"*": "new/*"}),
     }
     copies, commands, functions = [], defaultdict(list), defaultdict(list)
-    for _ in range(7):
-        copies.append(fresh(out, "cp", "-r", logdir, repeat=1)[0])
+    for _ in range(3):
+        copies.append(fresh(out, "cp", "-r", logdir)[0])
         for job, function in calls.items():
-            commands[job].append(fresh(out, TFWIRE, *job.split(), logdir, "-o", repeat=1)[0])
-            functions[job].append(called(function))
+            commands[job].append(fresh(out, TFWIRE, *job.split(), logdir, "-o")[0])
+            functions[job] += [called(function) for _ in range(3)]
     figure(f"cp -r of {title}", copy := min(copies), "s")
     for job in calls:
         figure(f"  {job}", min(commands[job]) / copy, "times that", under=under)
