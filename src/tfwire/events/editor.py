@@ -11,7 +11,6 @@ import numpy as np
 from tfwire.errors import TfwireError
 from tfwire.events.choices import GRAPHS, Choice
 from tfwire.events.edits import Edits, Flags
-from tfwire.events.grouping import group_rows, places_within
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import CUSTOM_SCALARS_TAG
 from tfwire.events.reader import LogReader, Rows
@@ -20,6 +19,7 @@ from tfwire.events.steps import StepRange
 from tfwire.events.values import FILE_VERSION, GRAPH_KEYS, STEP, TAG, UNKNOWN
 from tfwire.names import Renames
 from tfwire.wire import arrow, build
+from tfwire.wire.grouping import group_rows, places_within
 
 if TYPE_CHECKING:
     from tfwire.wire.spans import Index

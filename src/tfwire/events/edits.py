@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from tfwire.events.values import METADATA, STEP, SUMMARY, TAG, VALUE, Source
 from tfwire.wire import arrow, build
+from tfwire.wire.grouping import sums
 from tfwire.wire.records import CHECKSUM
 from tfwire.wire.spans import Index, Spans
-from tfwire.wire.splices import Splices, totals
+from tfwire.wire.splices import Splices
 
 Flags = NDArray[np.bool_]
 # Below this, a copy is cheaper than the Python that avoids it.
@@ -55,9 +56,9 @@ def _edit_events(source: Source, edits: Edits, changed: Flags, splices: Splices)
     events, summaries = source.events, source.summaries.messages
     of_values = _edit_values(source, edits, changed[source.record], splices)
     # An event's summary can be stored in several pieces, each with its own length.
-    of_pieces = totals(np.searchsorted(summaries.ends, source.values.messages.ends), of_values, len(summaries))
+    of_pieces = sums(np.searchsorted(summaries.ends, source.values.messages.ends), of_values, len(summaries))
     rows, whole = events.whole(SUMMARY)
-    growth = totals(rows, splices.resize(SUMMARY, whole, summaries, of_pieces), events.count)
+    growth = sums(rows, splices.resize(SUMMARY, whole, summaries, of_pieces), events.count)
     if (moved := changed & (edits.shift != 0)).any():
         steps = events.last(STEP).varint() + edits.shift
         growth += splices.set_field(events, STEP, moved, build.keyed(STEP, steps[moved]))

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.events.grouping import places_within
 from tfwire.events.layouts import CONTENT as TENSOR_CONTENT
 from tfwire.events.parsing import Content, scan_in_usual_form
 from tfwire.events.reader import LogReader, Rows
 from tfwire.events.values import TENSOR
 from tfwire.protos import Summary, TensorProto
 from tfwire.wire import arrow
+from tfwire.wire.grouping import places_within
 from tfwire.wire.scan import Fields, key_of
 from tfwire.wire.spans import Spans
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from tfwire.events.grouping import group_rows, places_within
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader, Options, Rows, joined, whole_runs
 from tfwire.events.values import GRAPH_KEYS, TENSOR
 from tfwire.wire import arrow
+from tfwire.wire.grouping import group_rows, places_within
 
 if TYPE_CHECKING:
     from tfwire.events.runs import Logs

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.events.grouping import compact, group_rows
+from tfwire.wire.grouping import compact, group_rows
 from tfwire.wire.spans import Index
 
 

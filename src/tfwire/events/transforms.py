@@ -11,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.errors import LimitError, TfwireError, TfwireWarning, UsageError, unknown_name
-from tfwire.events.grouping import compact, group_rows, name_codes, places_within
 from tfwire.events.hparams import join_hparams
 from tfwire.events.restarts import survivors
 from tfwire.names import unused_name
 from tfwire.wire import arrow
+from tfwire.wire.grouping import compact, group_rows, name_codes, places_within
 from tfwire.wire.spans import Index
 
 Align = Literal["union", "shared", "interpolate"]

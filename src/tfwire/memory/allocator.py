@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfwire.memory import answers
-from tfwire.memory.columns import Array, order_of, pick, sums
+from tfwire.memory.columns import Array, order_of, pick
 from tfwire.memory.growth import Growth, growth_of
 from tfwire.memory.holders import Holder, Scope, holders_of, scopes_of
 from tfwire.memory.ledger import NO_STEP, Ledger, usage
 from tfwire.memory.steps import FEWEST_STEPS, step_series
+from tfwire.wire.grouping import sums
 
 OTHER = "(other)"
 # A replay that comes this near to the allocator's own figure has found the same moment.

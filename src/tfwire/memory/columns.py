@@ -82,13 +82,6 @@ def groups(keys: Array) -> Iterator[tuple[int, Array]]:
         yield from zip(keys[order[starts]].tolist(), np.split(order, starts[1:]), strict=True)
 
 
-def sums(codes: Array, values: Array, count: int) -> Array:
-    """The exact total for each code; bincount would go through floats."""
-    totals = np.zeros(count, np.int64)
-    np.add.at(totals, codes, values)
-    return totals
-
-
 def lookup(keys: Array, wanted: Array) -> Array:
     """The first row that has each wanted key, or -1."""
     if not len(keys):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.memory.columns import Array, Columns, factorize, groups, sums
+from tfwire.memory.columns import Array, Columns, factorize, groups
 from tfwire.memory.holders import holders_of
 from tfwire.memory.ledger import NEVER, Ledger
 from tfwire.memory.steps import FEWEST_STEPS, Series
+from tfwire.wire.grouping import sums
 
 # So many allocations from the start of the last step on are searched for one that joins its results.
 _AFTERMATH = 10_000

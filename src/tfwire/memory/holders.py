@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.memory.columns import Array, factorize, pair, sums
+from tfwire.memory.columns import Array, factorize, pair
 from tfwire.memory.ledger import UNKNOWN, Ledger
+from tfwire.wire.grouping import sums
 
 # Of each owner's shapes, and of the ops that it passed buffers to.
 _MOST_LISTED = 8

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.memory.columns import Array, Columns, Names, factorize, groups, order_of, pair, run_starts, sums
+from tfwire.memory.columns import Array, Columns, Names, factorize, groups, order_of, pair, run_starts
 from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, in_step
+from tfwire.wire.grouping import sums
 
 # With fewer, growth cannot be told from warming up.
 FEWEST_STEPS = 4

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events import transforms
-from tfwire.events.grouping import compact, group_rows, places_within
 from tfwire.events.restarts import survivors
 from tfwire.files.local import CORES
 from tfwire.files.workers import ordered_map
 from tfwire.views.curves import Curves, XAxis, concatenated, curves_of
 from tfwire.wire import arrow
+from tfwire.wire.grouping import compact, group_rows, places_within
 from tfwire.wire.spans import Index
 
 SUPERSEDED = "groups leave out the points that a restart superseded"

@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.errors import UsageError
-from tfwire.events.grouping import group_rows, name_codes
 from tfwire.wire import arrow
+from tfwire.wire.grouping import group_rows, name_codes
 from tfwire.wire.spans import Index
 
 Floats: TypeAlias = NDArray[np.float64]

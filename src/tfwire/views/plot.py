@@ -9,13 +9,13 @@ from itertools import chain, groupby
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from tfwire.events.grouping import places_within
 from tfwire.units import format_number, plural
 from tfwire.views.axes import Axis, time_unit
 from tfwire.views.colors import terminal_color
 from tfwire.views.curves import Curves, Floats, XAxis
 from tfwire.views.text import printable
 from tfwire.views.thinning import thin
+from tfwire.wire.grouping import places_within
 
 # Without --tag, or with a wide glob, more would only scroll past.
 MAX_CHARTS = 24

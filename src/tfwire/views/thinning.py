@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.events.grouping import places_within
 from tfwire.views.curves import Curves
+from tfwire.wire.grouping import places_within
 from tfwire.wire.spans import Index
 
 

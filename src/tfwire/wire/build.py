@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from tfwire.wire import arrow
 from tfwire.wire.crc import crc32c, mask
+from tfwire.wire.grouping import compact, group_rows
 from tfwire.wire.headers import length_crcs
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 from tfwire.wire.spans import Index, Spans
 from tfwire.wire.varint import encode_varints, unaligned
 
+# From this size on, the checksum outweighs making a view.
 _SHORT = 255
 
 
@@ -44,10 +46,10 @@ def fixed(values: NDArray[Any]) -> pa.Array:
 def keyed(key: int, values: Index) -> pa.Array:
     """A key of one byte and a varint, which is a whole field or the head of a length-delimited one."""
     # Lengths and steps repeat, and looking one up is quicker than encoding it.
-    distinct = arrow.encode(arrow.from_numpy(values))
-    data, lengths = encode_varints(arrow.to_numpy(distinct.dictionary))
+    distinct, places = compact(values)
+    data, lengths = encode_varints(distinct)
     fields = concat(_constant(bytes([key])), arrow.from_offsets(data, arrow.offsets_of(lengths)))
-    return arrow.take(fields, distinct.indices)
+    return arrow.take(fields, places)
 
 
 def delimited(key: int, contents: pa.Array) -> pa.Array:
@@ -56,11 +58,10 @@ def delimited(key: int, contents: pa.Array) -> pa.Array:
 
 def _crcs(spans: Spans) -> NDArray[np.uint32]:
     """NumPy cuts out short strings of one size several times quicker than Python makes a view of each."""
-    crcs, classes = np.empty(len(spans), np.uint32), np.minimum(spans.sizes, _SHORT).astype(np.uint8)
-    order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
-    bounds = arrow.offsets_of(counts)
-    for size in np.flatnonzero(counts).tolist():
-        these = order[bounds[size] : bounds[size + 1]]
+    crcs, classes = np.empty(len(spans), np.uint32), np.minimum(spans.sizes, _SHORT)
+    order, counts = group_rows(classes)
+    for these in np.split(order, counts.cumsum())[:-1]:
+        size = classes[these[0]]
         texts = spans[these].fixed(f"V{size}").tolist() if 0 < size < _SHORT else spans[these]
         crcs[these] = np.fromiter(map(crc32c, texts), np.uint32, len(these))
     return crcs

@@ -9,13 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.wire import arrow, build
+from tfwire.wire.grouping import sums
 from tfwire.wire.scan import Fields
 from tfwire.wire.spans import PADDING, Index, Spans
-
-
-def totals(rows: Index, growth: Index, count: int) -> Index:
-    """The growth of each of `count` messages, from that of their parts."""
-    return np.bincount(rows, growth, count).astype(np.int64)
 
 
 class Splices:
@@ -42,7 +38,7 @@ class Splices:
         starts, ends = fields.messages.starts.copy(), fields.messages.starts.copy()
         starts[rows[first]], ends[rows[first]] = old.starts[first], old.ends[first]
         again = chosen[rows] & ~first
-        growth = totals(rows[again], self.cut(old[again]), fields.count)
+        growth = sums(rows[again], self.cut(old[again]), fields.count)
         growth[chosen] += self.replace(old.cut(starts, ends)[chosen], encoded)
         return growth
 

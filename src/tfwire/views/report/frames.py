@@ -16,7 +16,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.events.contents import CONTENTS
-from tfwire.events.grouping import group_rows, places_within
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader, Options, Rows
 from tfwire.events.runs import Listing
@@ -27,6 +26,7 @@ from tfwire.views.report.images import data_url, fitted_image
 from tfwire.views.report.page import Page
 from tfwire.views.thinning import fair_share
 from tfwire.wire import arrow
+from tfwire.wire.grouping import group_rows, places_within
 
 # Of one kind; each is decoded in Python.
 MAX_FRAMES = 30_000

@@ -1,4 +1,4 @@
-"""Sorting-free ways to number and group the rows of a table."""
+"""Sorting-free ways to number, group and sum the rows of a table."""
 
 from __future__ import annotations
 
@@ -41,6 +41,13 @@ def places_within(sizes: Index) -> Index:
     """For rows in the order of `group_rows`: how many of its group come before each."""
     offsets = arrow.offsets_of(sizes)
     return np.arange(offsets[-1]) - offsets[:-1].repeat(sizes)
+
+
+def sums(codes: NDArray[Any], values: NDArray[Any], count: int) -> Index:
+    """The exact total for each code; bincount would go through floats."""
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, codes, values)
+    return totals
 
 
 def name_codes(column: pa.ChunkedArray) -> tuple[pa.Array, NDArray[Any]]:
