@@ -110,7 +110,8 @@ def _decoded_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, r
         content = decode(records, outcomes)
         # It can be cancelled only if the helpers have been too busy to start it.
         intact = records.all_intact() if check.cancel() else check.result()
-        yield Chunk(task, outcomes, shifts, content) if intact else _load(decode, task)
+        # Salvage needs the search, so there is no use in hopping again.
+        yield Chunk(task, outcomes, shifts, content) if intact else _load(decode, task._replace(sparse=False))
 
 
 class ChunkReader:
@@ -163,7 +164,7 @@ class ChunkReader:
     def _guesses(self, decode: Decode[T], executor: Executor | None, resume: list[int]) -> Iterator[Chunk[T]]:
         """The chunks in order, each from where its worker took a record to start."""
         workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
-        local = executor is None and workers > 1 and all(file.location.is_local for file in self.files)
+        local = executor is None and workers > 1 and self.files[0].location.is_local
         plan = self._plan(list(resume))
         if local and self.files[0].size - resume[0] > CHUNK_BYTES * _MOST_GROWTH:
             # The others are better planned once this one has shown how large the values are.

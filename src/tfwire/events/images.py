@@ -70,3 +70,4 @@ CONTENT = Content(
     _columns,
     dict.fromkeys(["index", "width", "height"], pa.int64()) | {"content_type": pa.string(), "data": pa.large_binary()},
 )
+BORROWED = CONTENT._replace(fields=CONTENT.fields | {"data": pa.dictionary(pa.int32(), pa.large_binary())})

@@ -29,12 +29,13 @@ class Content(NamedTuple):
     decode: Callable[[LogReader, Rows], tuple[Rows, list[pa.Array]]]
     fields: dict[str, pa.DataType]
 
-    def columns(self, reader: LogReader, chosen: Rows, borrow: bool = False) -> tuple[Rows, list[pa.Array]]:
-        """The value behind each row, and the columns. Only with `borrow` may any be from `Spans.borrow`."""
+    def columns(self, reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
+        """The value behind each row, and the columns. A borrowed one is copied unless its field has that type."""
         with np.errstate(invalid="ignore", over="ignore"):
             rows, columns = self.decode(reader, chosen)
         return rows, [
-            column if borrow or not pa.types.is_dictionary(column.type) else arrow.decode(column) for column in columns
+            arrow.decode(column) if pa.types.is_dictionary(column.type) and column.type != type_ else column
+            for column, type_ in zip(columns, self.fields.values(), strict=False)
         ]
 
 

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Unpack
 import pyarrow as pa
 
 from tfwire.errors import UsageError
-from tfwire.events import scalars
+from tfwire.events import images, scalars
 from tfwire.events.contents import CONTENTS
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader, Options
 
 if TYPE_CHECKING:
+    from tfwire.events.parsing import Content
     from tfwire.events.runs import Logs
 
 
-def _batches(
-    reader: LogReader, kind: Kind, fields: dict[str, pa.DataType], borrow: bool = False
-) -> Iterator[pa.RecordBatch]:
+def _batches(reader: LogReader, content: Content) -> Iterator[pa.RecordBatch]:
+    fields = content.fields
     for chosen in reader.rows(with_source=True):
         if not len(chosen.run):
             continue
-        rows, columns = CONTENTS[kind].columns(reader, chosen, borrow)
+        rows, columns = content.columns(reader, chosen)
         if len(rows.run):
             named = {**next(reader.key_columns([rows])), **dict(zip(fields, columns, strict=True))}
             yield pa.RecordBatch.from_pydict(named, reader.schema(fields.items()))
@@ -36,7 +36,7 @@ def table_batches(reader: LogReader) -> tuple[list[tuple[str, pa.DataType]], Ite
         return scalars.FIELDS, scalars.scalar_batches(reader)
     if kind == Kind.HPARAMS:
         raise UsageError("hyperparameters are not a series; use read_hparams")
-    return list(CONTENTS[kind].fields.items()), _batches(reader, kind, CONTENTS[kind].fields)
+    return list(CONTENTS[kind].fields.items()), _batches(reader, CONTENTS[kind])
 
 
 def scan_summaries(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
@@ -48,10 +48,11 @@ def scan_summaries(path: Logs, kind: str, **options: Unpack[Options]) -> pa.Reco
 def scan_media(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """As `scan_summaries`, for a caller that only passes the files on: images stay in the chunks that they came in."""
     chosen = Kind.named(kind)
-    reader, fields = LogReader(path, [chosen], **options), CONTENTS[chosen].fields
-    if chosen == Kind.IMAGES:
-        fields = fields | {"data": pa.dictionary(pa.int32(), fields["data"])}
-    return reader.stream(fields.items(), _batches(reader, chosen, fields, borrow=True))
+    reader, content = (
+        LogReader(path, [chosen], **options),
+        images.BORROWED if chosen == Kind.IMAGES else CONTENTS[chosen],
+    )
+    return reader.stream(content.fields.items(), _batches(reader, content))
 
 
 def _read(path: Logs, kind: Kind, options: Options) -> pa.Table:

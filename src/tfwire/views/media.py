@@ -78,10 +78,11 @@ def _index_schema(rows: pa.Schema) -> pa.Schema:
     return pa.schema([*fields, ("path", pa.string())])
 
 
-def _stored(reader: pa.RecordBatchReader, folder: Location, writers: Executor) -> Iterator[pa.RecordBatch]:
+def _stored(
+    reader: pa.RecordBatchReader, schema: pa.Schema, folder: Location, writers: Executor
+) -> Iterator[pa.RecordBatch]:
     """Write the files of each batch, and give its rows of the index."""
     path_of, waiting = _Paths(folder), deque[tuple[str, memoryview]]()
-    schema = _index_schema(reader.schema)
 
     def store() -> None:
         try:
@@ -120,15 +121,16 @@ def write_media(
     Returns the number of files.
     """
     reader, target = rows.to_reader() if isinstance(rows, pa.Table) else rows, locate(output, storage_options)
+    schema = _index_schema(reader.schema)
     with (
         output_folder(target, overwrite, _OURS.fullmatch) as folder,
         target.guard(),
         (folder / INDEX).stream("wb") as index,
         ThreadPoolExecutor(target.concurrency, "tfwire") as writers,
     ):
-        groups = gathered(_stored(reader, folder, writers), _INDEX_BYTES)
+        groups = gathered(_stored(reader, schema, folder, writers), _INDEX_BYTES)
         batches = (batch for group in groups for batch in group.combine_chunks().to_batches())
-        return write_rows(pa.RecordBatchReader.from_batches(_index_schema(reader.schema), batches), index)
+        return write_rows(pa.RecordBatchReader.from_batches(schema, batches), index)
 
 
 def write_graphs(

@@ -72,7 +72,6 @@ def _export(
 ) -> int:
     import tfwire
     from tfwire.events.runs import list_logs
-    from tfwire.events.summaries import scan_media
     from tfwire.files import locate, refuse_existing, refuse_overlap
     from tfwire.views.tables import TABLE_SUFFIXES
 
@@ -92,8 +91,12 @@ def _export(
 
     if kind == "hparams":
         rows = tfwire.read_hparams(everything, **per_run)
+    elif to_folder:
+        from tfwire.events.summaries import scan_media
+
+        rows = scan_media(everything, kind, **options)
     else:
-        rows = scan_media(everything, kind, **options) if to_folder else _rows(everything, kind, options, given)
+        rows = _rows(everything, kind, options, given)
     if given["hparams"]:
         # Without the run filter, as they may lie in a sub-run.
         rows = tfwire.join_hparams(rows, tfwire.read_hparams(everything))
