@@ -40,6 +40,18 @@ COMMANDS = {
 }
 
 
+def run_with(fault, arguments):
+    """The fault is "full disk" or the name of a signal."""
+    if fault == "full disk":
+        return subprocess.run(
+            [sys.executable, "-B", "-m", "tfwire", *arguments],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+            capture_output=True,
+        )
+    command = [sys.executable, "-c", INTERRUPTING, str(signal.Signals[fault]), *arguments]
+    return subprocess.run(command, capture_output=True)
+
+
 def snapshot(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -54,18 +66,10 @@ def test_inputs_and_earlier_output_stay_whole(name, fault, cli, tmp_path, monkey
     assert cli(*arguments).status == 0
     before = snapshot(tmp_path)
 
+    done = run_with(fault, arguments)
     if fault == "full disk":
-        done = subprocess.run(
-            [sys.executable, "-B", "-m", "tfwire", *arguments],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
-            capture_output=True,
-            text=True,
-        )
-        assert (done.returncode, done.stderr) == (1, f"tfwire: {arguments[-2]}: File too large\n")
+        assert (done.returncode, done.stderr) == (1, f"tfwire: {arguments[-2]}: File too large\n".encode())
     else:
-        done = subprocess.run(
-            [sys.executable, "-c", INTERRUPTING, str(signal.Signals[fault]), *arguments], capture_output=True
-        )
         assert (done.returncode, done.stderr.strip()) == ({"SIGKILL": -9, "SIGINT": 130}[fault], b"")
 
     after = snapshot(tmp_path)

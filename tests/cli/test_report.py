@@ -1,12 +1,7 @@
-import resource
-import signal
-import subprocess
-import sys
-
 import pytest
 
 from tests import logs
-from tests.cli.test_faults import INTERRUPTING, snapshot
+from tests.cli.test_faults import run_with, snapshot
 from tests.pages import EXAMPLES, Contents
 
 
@@ -60,15 +55,7 @@ def test_damage_is_on_the_page_or_with_strict_an_error(cli, folder):
 def test_a_fault_leaves_the_earlier_page(folder, fault, status):
     (folder / "report.html").write_text("earlier")
     before, arguments = snapshot(folder), ["report", "logs", "--force"]
-    if fault == "full disk":
-        done = subprocess.run(
-            [sys.executable, "-B", "-m", "tfwire", *arguments],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
-            capture_output=True,
-        )
-    else:
-        command = [sys.executable, "-c", INTERRUPTING, str(signal.Signals[fault]), *arguments]
-        done = subprocess.run(command, capture_output=True)
+    done = run_with(fault, arguments)
     assert (done.returncode, done.stderr.strip()) == (status, b"tfwire: report.html: File too large" * (status == 1))
     after = snapshot(folder)
     assert {name: after.pop(name) for name in before} == before
