@@ -51,4 +51,6 @@ protos: .venv/.dev
 .venv-peers/.peers: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
 	$(PEERS)/pip install --quiet --editable '.[test,peers]'
+	# It asks for the package "tensorflow", which would overwrite tensorflow-cpu with the large GPU build.
+	$(PEERS)/pip install --quiet --no-deps tf-keras
 	touch $@

@@ -9,7 +9,7 @@ import numpy as np
 import tfwire
 from benchmarks._logs import histogram_event, image_event, open_log, tag_names, write_media, write_scalars
 from benchmarks._timing import TFWIRE, best, command, figure, versus
-from tfwire.events.follow import Follower
+from tfwire.events.live.follow import Follower
 from tfwire.protos import Event
 from tfwire.wire.records import frame
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from fuzz import _checkpoints
-from tfwire.checkpoints import elements
+from tfwire.checkpoints.formats import elements
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX, ObjectGraph
 from tfwire.checkpoints.roles import assign_roles
 from tfwire.checkpoints.source import TensorInfo

@@ -7,7 +7,7 @@ from pathlib import Path
 import tfwire
 from fuzz import scanner
 from tests import logs
-from tfwire.events import chunks
+from tfwire.records import chunks
 
 FOLDER = tempfile.TemporaryDirectory()
 SEPARATOR = b"\xfe\xfd"

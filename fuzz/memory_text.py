@@ -9,8 +9,8 @@ import fsspec
 from tests.memory.simulated import Run, leak, train
 from tfwire import compare_memory, read_memory, read_memory_records
 from tfwire.errors import TfwireError
-from tfwire.views.memory import render_comparison, render_trace
-from tfwire.views.text import strict_json
+from tfwire.text import strict_json
+from tfwire.views.terminal.memory import render_comparison, render_trace
 
 URL = f"memory://fuzz-{os.getpid()}"
 REPORTS = b"""Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.1GiB with freed_by_count=0.

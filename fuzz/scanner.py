@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from tests import logs
 from tests.events.arbitrary import Encoder
-from tfwire.events.values import decode_values
+from tfwire.events.decode.values import decode_values
 from tfwire.protos import Event
 from tfwire.wire.framing import Fetched, Piece, frame_pieces
 from tfwire.wire.records import frame

@@ -19,7 +19,7 @@ DESCRIPTIONS: dict[Holding, str] = {
 
 def other_kinds(location: Location) -> Iterator[Holding]:
     from tfwire.checkpoints.locate import looks_like_checkpoint
-    from tfwire.memory.sources import looks_like_memory
+    from tfwire.memory.sources.kinds import looks_like_memory
 
     if looks_like_checkpoint(location):
         yield "checkpoint"

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fuzz.table import opened, table_of
-from tfwire.checkpoints.v1_writer import WORST_SIZES
+from tfwire.checkpoints.formats.v1_writer import WORST_SIZES
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, SavedTensorSlices, dtypes
 
 V2_DTYPES = [dtype.name for dtype in dtypes.DTYPES if dtype.numpy_name and dtype.name[0] != "q"]

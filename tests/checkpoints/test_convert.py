@@ -18,7 +18,7 @@ from tfwire import (
 )
 from tfwire.checkpoints import source
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
-from tfwire.checkpoints.summary import summarize_checkpoint
+from tfwire.checkpoints.ops.summary import summarize_checkpoint
 from tfwire.protos import TrackableObjectGraph
 
 TENSORS = {"net/w[0]": np.arange(6, dtype="f4").reshape(2, 3), "net/b": np.ones(3), "global_step": np.array(70_000)}

@@ -16,7 +16,7 @@ import tfwire
 from tests.checkpoints.support import content, contents, edit_message, edit_table, slicings
 from tests.checkpoints.test_locate import LFS
 from tfwire import DamagedFileError, TfwireError, TfwireWarning, open_checkpoint, save_checkpoint, verify_checkpoint
-from tfwire.checkpoints import slices
+from tfwire.checkpoints.formats import slices
 from tfwire.errors import AccessError
 from tfwire.protos import GraphDef, TensorSliceProto
 

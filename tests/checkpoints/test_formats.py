@@ -10,8 +10,8 @@ import tfwire
 from fuzz.table import table_of
 from tests.checkpoints.support import contents, edit_table
 from tfwire import TfwireWarning, convert_checkpoint, open_checkpoint, save_checkpoint
-from tfwire.checkpoints import elements
-from tfwire.checkpoints.safetensors import CODES
+from tfwire.checkpoints.formats import elements
+from tfwire.checkpoints.formats.safetensors import CODES
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, GraphDef, SavedModel, dtypes
 from tfwire.wire.crc import masked_crc32c
 

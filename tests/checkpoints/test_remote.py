@@ -18,7 +18,7 @@ from tfwire import (
     save_checkpoint,
     verify_checkpoint,
 )
-from tfwire.checkpoints.summary import summarize_checkpoint
+from tfwire.checkpoints.ops.summary import summarize_checkpoint
 from tfwire.errors import AccessError
 
 TENSORS = {name: np.random.default_rng(0).random(200_000, "f4") + index for index, name in enumerate("abc")}

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tfwire
 from tests.checkpoints.support import V1_DTYPES, V2_DTYPES, arrays, contents, listing, names, slicings
 from tfwire import TfwireError, open_checkpoint, save_checkpoint
-from tfwire.checkpoints import v1_writer
+from tfwire.checkpoints.formats import v1_writer
 from tfwire.errors import UsageError
 
 FORMATS = [("m", 2), ("m", 1), ("m.safetensors", 2), ("m.npz", 2)]
@@ -168,7 +168,7 @@ def test_listing_imports_nothing_slow(tmp_path):
     program = f"""
 import sys, tfwire.checkpoints.locate
 assert "numpy" not in sys.modules
-from tfwire.checkpoints.summary import summarize_checkpoint
+from tfwire.checkpoints.ops.summary import summarize_checkpoint
 assert summarize_checkpoint({str(tmp_path)!r})["tensors"][0]["dtype"] == "bfloat16"
 assert not {{"ml_dtypes", "pandas", "fsspec"}} & sys.modules.keys()
 """

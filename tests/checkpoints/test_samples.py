@@ -11,7 +11,7 @@ import pytest
 import tfwire
 from tfwire import verify_checkpoint
 from tfwire.checkpoints.locate import looks_like_checkpoint
-from tfwire.checkpoints.summary import summarize_checkpoint
+from tfwire.checkpoints.ops.summary import summarize_checkpoint
 from tfwire.files import locate
 
 

@@ -95,7 +95,7 @@ def test_export_replaces_nothing_unasked(cli, log, tmp_path):
 DYING = """
 import os, sys
 from tfwire.cli.main import main
-from tfwire.views import tables
+from tfwire.export import tables
 
 write_rows = tables.write_rows
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tfwire.events import chunks
 from tfwire.files.local import LocalLocation
+from tfwire.records import chunks
 from tfwire.wire import framing, headers
 
 

@@ -7,8 +7,8 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import points, records
-from tfwire.events import chunks
 from tfwire.files.local import LocalLocation
+from tfwire.records import chunks
 from tfwire.wire.records import header
 
 

@@ -5,7 +5,7 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import points, records
-from tfwire.events.follow import Follower
+from tfwire.events.live.follow import Follower
 from tfwire.files.local import LocalLocation
 
 

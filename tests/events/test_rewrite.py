@@ -6,7 +6,7 @@ import tfwire
 from tests import logs
 from tests.events.arbitrary import Encoder, scalars_in
 from tests.logs import points
-from tfwire.events import edits
+from tfwire.events.rewrite import edits
 from tfwire.files import local
 from tfwire.protos import Event, GraphDef, Summary
 

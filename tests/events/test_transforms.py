@@ -8,7 +8,7 @@ import pytest
 
 import tfwire
 from tests.logs import points
-from tfwire.events import transforms
+from tfwire.events.analysis import transforms
 
 
 def table(*rows):

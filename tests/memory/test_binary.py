@@ -7,8 +7,8 @@ import pytest
 from tests.memory.simulated import ALLOCATOR, Run, leak, train
 from tfwire import DamagedFileError, TfwireError, read_memory
 from tfwire.files import locate
-from tfwire.memory import profile
-from tfwire.memory.sources import looks_like_memory
+from tfwire.memory.sources import profile
+from tfwire.memory.sources.kinds import looks_like_memory
 from tfwire.protos import Event, MemoryDump, RunMetadata
 from tfwire.wire.records import frame
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.memory.simulated import ALLOCATOR, BASE, Run, leak, train
 from tfwire import DamagedFileError, DamageWarning, LimitError, TfwireError, protos, read_memory, read_memory_records
-from tfwire.memory import log, streams
-from tfwire.memory.blocks import integers
+from tfwire.memory.sources import log, streams
+from tfwire.memory.sources.blocks import integers
 from tfwire.wire.spans import Spans
 
 RUN = train(Run(limit=1 << 20), keep=leak)

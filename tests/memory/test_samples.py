@@ -4,7 +4,7 @@ import pytest
 
 from tfwire import DamageWarning, TfwireError, read_memory, read_memory_records
 from tfwire.files import locate
-from tfwire.memory.sources import looks_like_memory
+from tfwire.memory.sources.kinds import looks_like_memory
 
 BFC = "bfc_cpu_allocator_for_gpu"
 MIB = 1 << 20

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import tfwire
 from tests.checkpoints.support import V1_DTYPES, V2_DTYPES, arrays, content, contents, names, slicings
 from tfwire import average_checkpoints, convert_checkpoint, open_checkpoint, save_checkpoint
+from tfwire.checkpoints.formats.safetensors import CODES
 from tfwire.checkpoints.object_graph import GRAPH_KEY
-from tfwire.checkpoints.safetensors import CODES
 from tfwire.protos import dtypes
 
 VERSIONS = pytest.mark.parametrize(("version", "dtype_names"), [(1, V1_DTYPES), (2, V2_DTYPES)])

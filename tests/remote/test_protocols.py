@@ -8,7 +8,7 @@ import pytest
 
 import tfwire
 from tests import logs
-from tfwire.events import chunks
+from tfwire.records import chunks
 
 
 @pytest.fixture

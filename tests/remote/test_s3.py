@@ -6,8 +6,8 @@ import pytest
 
 import tfwire
 from tests import logs
-from tfwire.events import chunks
-from tfwire.events.follow import Follower
+from tfwire.events.live.follow import Follower
+from tfwire.records import chunks
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import tfwire
 from tests.pages import EXAMPLES
 from tests.views.series import table_of
 from tfwire.errors import UsageError
-from tfwire.views import figures
+from tfwire.views.figures import notebook as figures
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 
 import tfwire
 from tests import logs
-from tfwire.events import chunks
 from tfwire.events.summaries import scan_media
 from tfwire.files.local import LocalLocation
+from tfwire.records import chunks
 
 IMAGES = [(f"tag{step % 3}", step, b"\x89PNG" * (step % 5) * 200) for step in range(60)]
 

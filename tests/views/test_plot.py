@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from tests.views.series import table_of
-from tfwire.views.axes import Axis
 from tfwire.views.bands import prepared
 from tfwire.views.curves import curves_of
-from tfwire.views.plot import Plot
+from tfwire.views.terminal.axes import Axis
+from tfwire.views.terminal.plot import Plot
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -12,7 +12,7 @@ from tests.memory.simulated import Run, leak, train
 from tests.pages import EXAMPLES, Contents
 from tfwire.errors import AccessError
 from tfwire.files.local import LocalLocation
-from tfwire.views.report import checkpoints, finding, page, runs
+from tfwire.views.web import checkpoints, finding, page, runs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

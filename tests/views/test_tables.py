@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfwire
-from tfwire.views.tables import write_rows
+from tfwire.export.tables import write_rows
 
 
 def written(table, format):

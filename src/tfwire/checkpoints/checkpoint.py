@@ -134,7 +134,7 @@ class Checkpoint(Mapping[str, Array]):
 
 def _open(found: Found, mmap: bool = False) -> Checkpoint:
     module, name = _SOURCES[found.format]
-    return Checkpoint(getattr(import_module(f"tfwire.checkpoints.{module}"), name)(found, mmap))
+    return Checkpoint(getattr(import_module(f"tfwire.checkpoints.formats.{module}"), name)(found, mmap))
 
 
 def open_checkpoint(path: PathArg, *, mmap: bool = False, storage_options: StorageOptions = None) -> Checkpoint:

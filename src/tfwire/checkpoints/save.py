@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 
 from tfwire.checkpoints import kinds
 from tfwire.checkpoints.checkpoint import Checkpoint
+from tfwire.checkpoints.formats.slices import WHOLE, Extents, check_count, tiling
 from tfwire.checkpoints.kinds import Format
 from tfwire.checkpoints.numbers import row_major
 from tfwire.checkpoints.publish import Publisher, members
-from tfwire.checkpoints.slices import WHOLE, Extents, check_count, tiling
 from tfwire.checkpoints.source import Array, Shape, TensorInfo, Tensors
 from tfwire.errors import TfwireError, UsageError, unknown_name
 from tfwire.files import PathArg, StorageOptions, locate, output_file, refuse_existing, refuse_overlap
@@ -76,15 +76,15 @@ class Target:
         info = tensors.info[name]
         unfit = bool((_UNFIT_KEY if self.format is Format.V2 else _UNFIT_TEXT).search(name))
         if self.format is Format.V1:
-            from tfwire.checkpoints.v1_writer import WORST_SIZES
+            from tfwire.checkpoints.formats.v1_writer import WORST_SIZES
 
             holds = info.dtype in WORST_SIZES
         elif self.format is Format.SAFETENSORS:
-            from tfwire.checkpoints.safetensors import CODES, METADATA
+            from tfwire.checkpoints.formats.safetensors import CODES, METADATA
 
             holds, unfit = info.type.numpy_name in CODES, unfit or name == METADATA
         elif self.format is Format.NPZ:
-            from tfwire.checkpoints import npz
+            from tfwire.checkpoints.formats import npz
 
             if info.dtype == "string" and (obstacle := npz.string_obstacle(tensors.read([name])[name])):
                 return obstacle
@@ -100,24 +100,24 @@ class Target:
         metadata: Mapping[str, str] | None = None,
     ) -> None:
         if self.format is Format.V2:
-            from tfwire.checkpoints.v2_writer import write_bundle
+            from tfwire.checkpoints.formats.v2_writer import write_bundle
 
             with self._publisher as publisher:
                 write_bundle(publisher, tensors, slicing or {}, self._shards)
         elif self.format is Format.V1:
-            from tfwire.checkpoints.v1_writer import write_table
+            from tfwire.checkpoints.formats.v1_writer import write_table
 
             with self._publisher as publisher:
                 with publisher.new_file() as file:
                     write_table(file, tensors, slicing or {})
                 publisher.publish_table()
         elif self.format is Format.SAFETENSORS:
-            from tfwire.checkpoints.safetensors import write_safetensors
+            from tfwire.checkpoints.formats.safetensors import write_safetensors
 
             with output_file(self.location, self._overwrite) as file:
                 write_safetensors(file, tensors, metadata or {})
         else:
-            from tfwire.checkpoints.npz import write_npz
+            from tfwire.checkpoints.formats.npz import write_npz
 
             with output_file(self.location, self._overwrite) as file:
                 write_npz(file, tensors)

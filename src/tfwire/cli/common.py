@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import click
 
 from tfwire.files import progress
+from tfwire.text import printable
 from tfwire.units import format_bytes
-from tfwire.views.text import printable
 
 _ERASE_LINE = "\r\x1b[K"
 

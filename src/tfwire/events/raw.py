@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
 
-from tfwire.events.chunks import ChunkReader
-from tfwire.events.damage import DamageLog
+from tfwire.events.decode.values import scan_events
 from tfwire.events.runs import EventFile, Logs, list_logs
-from tfwire.events.values import scan_events
 from tfwire.files import PathArg, locate
 from tfwire.names import Names
 from tfwire.protos import Event, GraphDef, MetaGraphDef
 from tfwire.protos.codec import M
+from tfwire.records.chunks import ChunkReader
+from tfwire.records.damage import DamageLog
 from tfwire.wire.scan import key_of
 
 if TYPE_CHECKING:

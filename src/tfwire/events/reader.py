@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.events.chunks import Chunk, ChunkReader
-from tfwire.events.damage import DamageLog
+from tfwire.arrays import Index, arrow
+from tfwire.events.decode.values import Source, Values, decode_values
 from tfwire.events.kinds import Kind
 from tfwire.events.restarts import survivors
-from tfwire.events.runs import Logs, list_logs
+from tfwire.events.runs import EventFile, Logs, list_logs
 from tfwire.events.series import FirstMetadata, Tags, series_of
 from tfwire.events.steps import StepRange, Steps
-from tfwire.events.values import Source, Values, decode_values
 from tfwire.files import StorageOptions
 from tfwire.names import NameFilter, Names
-from tfwire.wire import arrow
-from tfwire.wire.spans import Index, Spans
+from tfwire.records.chunks import Chunk, ChunkReader
+from tfwire.records.damage import DamageLog
+from tfwire.wire.spans import Spans
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -136,8 +136,9 @@ class Selection:
         self, reader: ChunkReader, *, with_file: bool, with_source: bool, executor: Executor | None = None
     ) -> Iterator[Rows]:
         """The values of the chosen kinds and tags, a chunk at a time."""
-        runs = np.array([self.runs.setdefault(file.run, len(self.runs)) for file in reader.files], np.int32)
-        named = reader.files if with_file else ()
+        event_files = cast("list[EventFile]", reader.files)
+        runs = np.array([self.runs.setdefault(file.run, len(self.runs)) for file in event_files], np.int32)
+        named = event_files if with_file else ()
         files = np.array([self.files.setdefault(file.name, len(self.files)) for file in named], np.int32)
         for chunk in reader.read(partial(decode_values, with_source), executor):
             values = chunk.content

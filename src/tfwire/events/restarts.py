@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.wire.grouping import compact, group_rows
-from tfwire.wire.spans import Index
+from tfwire.arrays import Index
+from tfwire.arrays.grouping import compact, group_rows
 
 
 def survivors(series: Index, steps: Index) -> NDArray[np.bool_]:

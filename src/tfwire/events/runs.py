@@ -14,20 +14,14 @@ from tfwire.errors import TfwireError, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
 from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
 from tfwire.files.output import ASIDE_PREFIX
-from tfwire.files.placeholders import placeholder
 from tfwire.names import NameFilter, Names
+from tfwire.records.lookalikes import other_format
 from tfwire.units import first_few
-from tfwire.wire.magic import GZIP_MAGIC
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
 Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
 # macOS sidecars, the copies that rsync is still writing, and our own unfinished output.
 _NOT_LOGS = re.compile(rf"/(\._|\.{re.escape(FILE_PREFIX)})[^/]*$|/{re.escape(ASIDE_PREFIX)}")
-_SIGNATURES = {
-    GZIP_MAGIC: "is a gzip file; unpack it first",
-    b"PK\x03\x04": "is a zip file; unpack it, or read it as zip://::ARCHIVE",
-    b"\x00\x05\x16\x07": "is a macOS sidecar file",
-}
 
 
 class NoLogsError(TfwireError):
@@ -68,12 +62,6 @@ class Listing:
             files.append(file)
             filled += file.size
         yield Listing(self.where, files)
-
-
-def other_format(location: Location) -> str | None:
-    """What a file with no records in it is instead, where its first bytes tell, as the rest of a sentence."""
-    head = location.read(256)
-    return next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), placeholder(head))
 
 
 def is_event_file(location: Location) -> bool:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Unpack
 
 import pyarrow as pa
 
+from tfwire.arrays import arrow
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader, Options, Rows, Selection
-from tfwire.wire import arrow
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

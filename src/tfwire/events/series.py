@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index, arrow
+from tfwire.events.decode.values import METADATA, UNKNOWN, Values, kind_by_layout
 from tfwire.events.kinds import Kind
-from tfwire.events.values import METADATA, UNKNOWN, Values, kind_by_layout
-from tfwire.wire import arrow
-from tfwire.wire.spans import Index
 
 
 def series_of(run: NDArray[Any], tag: NDArray[Any]) -> Index:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Unpack
 import pyarrow as pa
 
 from tfwire.errors import UsageError
-from tfwire.events import images, scalars
-from tfwire.events.contents import CONTENTS
+from tfwire.events import scalars
+from tfwire.events.decode import images
+from tfwire.events.decode.contents import CONTENTS
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader, Options
 
 if TYPE_CHECKING:
-    from tfwire.events.parsing import Content
+    from tfwire.events.decode.parsing import Content
     from tfwire.events.runs import Logs
 
 

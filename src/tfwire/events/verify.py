@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tfwire.events.chunks import ChunkReader
-from tfwire.events.damage import Damage, DamageLog
+from tfwire.events.decode.values import decode_values
 from tfwire.events.runs import Listing, list_logs
-from tfwire.events.values import decode_values
+from tfwire.records.chunks import ChunkReader
+from tfwire.records.damage import Damage, DamageLog
 from tfwire.wire.framing import Outcome, Records
 from tfwire.wire.spans import Spans
 

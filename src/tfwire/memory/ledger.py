@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfwire.arrays.keys import Array, Columns, Names, order_of
 from tfwire.errors import LimitError
-from tfwire.memory.columns import Array, Columns, Names, order_of
 
 UNKNOWN = "(unknown)"
 NEVER = np.iinfo(np.int64).max

@@ -8,15 +8,15 @@ from typing import TypeAlias
 
 from tfwire.errors import TfwireError, UsageError
 from tfwire.files import Location, PathArg, StorageOptions, locate
-from tfwire.memory.dumps import Dump, read_binary_dump, read_text_dumps
-from tfwire.memory.layouts import Kind
+from tfwire.memory.analysis.oom import HarmlessWarning, explain
 from tfwire.memory.ledger import Ledger, check_allocator_count, qualified
-from tfwire.memory.lines import NO_LINES
-from tfwire.memory.log import Log
-from tfwire.memory.oom import HarmlessWarning, explain
-from tfwire.memory.replay import replay
-from tfwire.memory.sources import profiles_below, source_of
-from tfwire.memory.streams import STDIN, Input, describe
+from tfwire.memory.sources.dumps import Dump, read_binary_dump, read_text_dumps
+from tfwire.memory.sources.kinds import profiles_below, source_of
+from tfwire.memory.sources.layouts import Kind
+from tfwire.memory.sources.lines import NO_LINES
+from tfwire.memory.sources.log import Log
+from tfwire.memory.sources.replay import replay
+from tfwire.memory.sources.streams import STDIN, Input, describe
 from tfwire.memory.trace import MemoryTrace
 
 Paths: TypeAlias = "PathArg | Iterable[PathArg]"
@@ -62,7 +62,7 @@ class _Findings:
             self._read_events(location)
 
     def _read_events(self, location: Location) -> None:
-        from tfwire.memory.step_stats import read_traced_runs
+        from tfwire.memory.sources.step_stats import read_traced_runs
 
         self._add("run_metadata", str(location), read_traced_runs(location))
 
@@ -70,7 +70,7 @@ class _Findings:
         data = Input(location)
         where, source = data.where, source_of(location.name, data.head)
         if source == "profile":
-            from tfwire.memory.profile import NO_EVENTS, read_profile
+            from tfwire.memory.sources.profile import NO_EVENTS, read_profile
 
             if not (ledgers := read_profile(data.message(), where)):
                 if not may_be_empty:
@@ -78,7 +78,7 @@ class _Findings:
                 self.notes.append(f"{where}: {NO_EVENTS}")
             self._add(source, label, ledgers)
         elif source == "run_metadata":
-            from tfwire.memory.step_stats import read_run_metadata
+            from tfwire.memory.sources.step_stats import read_run_metadata
 
             self._add(source, label, read_run_metadata(bytes(data.message()), where))
         elif source == "dump":

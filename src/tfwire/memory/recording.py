@@ -17,8 +17,8 @@ from typing import Any
 
 from tfwire.errors import AccessError, TfwireWarning, UsageError
 from tfwire.files import Location, PathArg, StorageOptions, locate, refuse_existing, refuse_overlap
-from tfwire.memory import lines
-from tfwire.memory.streams import MAX_LINE
+from tfwire.memory.sources import lines
+from tfwire.memory.sources.streams import MAX_LINE
 
 _MODULES = {"log_memory": 2, "bfc_allocator": 3}
 _PASSED_SIGNALS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")

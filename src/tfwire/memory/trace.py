@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfwire.memory import answers
-from tfwire.memory.allocator import Allocator, as_dicts
-from tfwire.memory.columns import Array, Names, factorize
+from tfwire.arrays import arrow
+from tfwire.arrays.keys import Array, Names, factorize
+from tfwire.memory.analysis import answers
+from tfwire.memory.analysis.allocator import Allocator, as_dicts
+from tfwire.memory.analysis.oom import HarmlessWarning, OutOfMemory
 from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, allocations
-from tfwire.memory.oom import HarmlessWarning, OutOfMemory
-from tfwire.wire import arrow
 
 # The answer speaks of so many; the data has them all.
 _MOST_TOLD = 3

@@ -10,15 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import compact, group_rows, places_within
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
-from tfwire.events import transforms
+from tfwire.events.analysis import transforms
 from tfwire.events.restarts import survivors
 from tfwire.files.local import CORES
 from tfwire.files.workers import ordered_map
 from tfwire.views.curves import Curves, XAxis, concatenated, curves_of
-from tfwire.wire import arrow
-from tfwire.wire.grouping import compact, group_rows, places_within
-from tfwire.wire.spans import Index
 
 SUPERSEDED = "groups leave out the points that a restart superseded"
 # Interpolating long runs at each other's steps takes the square of their number, so they meet on a grid this fine.

@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import group_rows, name_codes
 from tfwire.errors import UsageError
-from tfwire.wire import arrow
-from tfwire.wire.grouping import group_rows, name_codes
-from tfwire.wire.spans import Index
 
 Floats: TypeAlias = NDArray[np.float64]
-Columns: TypeAlias = dict[str, NDArray[Any]]
+Points: TypeAlias = dict[str, NDArray[Any]]
 XAxis: TypeAlias = Literal["step", "time"]
 
 
@@ -33,7 +32,7 @@ class Curves:
     tag: Index
     owner: Index
     sizes: Index
-    columns: Columns
+    columns: Points
 
     @property
     def bounds(self) -> Index:
@@ -61,7 +60,7 @@ class Curves:
         order, sizes = group_rows(self.tag)
         return {self.tags[self.tag[own[0]]]: own for own in np.split(order, sizes.cumsum())[:-1]}
 
-    def lines(self) -> Iterator[tuple[int, Columns]]:
+    def lines(self) -> Iterator[tuple[int, Points]]:
         """Each curve's owner and points."""
         bounds = self.bounds
         for owner, start, stop in zip(self.owner.tolist(), bounds, bounds[1:], strict=False):

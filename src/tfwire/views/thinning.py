@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index
+from tfwire.arrays.grouping import places_within
 from tfwire.views.curves import Curves
-from tfwire.wire.grouping import places_within
-from tfwire.wire.spans import Index
 
 
 def fair_share(sizes: Index, costs: NDArray[Any] | float, budget: float, most: int) -> int:

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.wire import arrow
+from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import compact, group_rows
 from tfwire.wire.crc import crc32c, mask
-from tfwire.wire.grouping import compact, group_rows
 from tfwire.wire.headers import length_crcs
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
-from tfwire.wire.spans import Index, Spans
+from tfwire.wire.spans import Spans
 from tfwire.wire.varint import encode_varints, unaligned
 
 # From this size on, the checksum outweighs making a view.

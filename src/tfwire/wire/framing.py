@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index
 from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, masked_crc32c, unmask
 from tfwire.wire.headers import Headers, find_headers, follow_headers
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
-from tfwire.wire.spans import Index, Spans, allocate
+from tfwire.wire.spans import Spans, allocate
 from tfwire.wire.varint import unaligned
 
 Bytes = NDArray[np.uint8]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, MAX_PAYLOAD, OVERHEAD
-from tfwire.wire.spans import Index
 from tfwire.wire.varint import unaligned
 
 # The mean record size above which hopping is quicker than searching.

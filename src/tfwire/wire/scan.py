@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.wire.spans import ABSENT, Index, Spans
+from tfwire.arrays import Index
+from tfwire.wire.spans import ABSENT, Spans
 from tfwire.wire.varint import MAX_SIZE, varints_at
 
 VARINT, I64, LEN, START_GROUP, END_GROUP, I32 = range(6)

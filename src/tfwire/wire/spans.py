@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.wire import arrow
+from tfwire.arrays import Index, arrow
 from tfwire.wire.varint import unaligned, varints_at
 
-Index = NDArray[np.int64]
 # Zero bytes after the data, so that a word can be gathered at any position without a check.
 PADDING = 64
 # Where an absent field lies. It sorts before all real positions, and wraps round into the padding,

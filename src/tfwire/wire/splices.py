@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.wire import arrow, build
-from tfwire.wire.grouping import sums
+from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import sums
+from tfwire.wire import build
 from tfwire.wire.scan import Fields
-from tfwire.wire.spans import PADDING, Index, Spans
+from tfwire.wire.spans import PADDING, Spans
 
 
 class Splices:

@@ -9,10 +9,10 @@ import click
 
 from tfwire.cli.common import force_option, json_option, parse_renames
 from tfwire.cli.logs import names_option
-from tfwire.views.text import strict_json
+from tfwire.text import strict_json
 
 if TYPE_CHECKING:
-    from tfwire.checkpoints.convert import Conversion
+    from tfwire.checkpoints.ops.convert import Conversion
 
 _OPTIONS = (
     names_option("--keep", "keep", "Keep only these tensors: a name or a glob. Repeatable."),
@@ -38,6 +38,6 @@ def edit_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def report(conversion: Conversion, as_json: bool) -> None:
-    from tfwire.views.checkpoints import render_conversion
+    from tfwire.views.terminal.checkpoints import render_conversion
 
     click.echo(strict_json(conversion.to_dict()) if as_json else render_conversion(conversion))

@@ -16,6 +16,6 @@ def command(sources: tuple[str, ...], output: str, force: bool, as_json: bool, *
 
     Floats are summed in float64 and keep their dtype. Counters and strings come from the last input.
     """
-    from tfwire.checkpoints.average import average_checkpoints
+    from tfwire.checkpoints.ops.average import average_checkpoints
 
     report(average_checkpoints(sources, output, overwrite=force, **options), as_json)

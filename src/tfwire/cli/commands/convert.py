@@ -16,6 +16,6 @@ def command(source: str, target: str, force: bool, as_json: bool, **options: Any
 
     OUT is a .safetensors or .npz file, or else the prefix of a TensorFlow checkpoint.
     """
-    from tfwire.checkpoints.convert import convert_checkpoint
+    from tfwire.checkpoints.ops.convert import convert_checkpoint
 
     report(convert_checkpoint(source, target, overwrite=force, **options), as_json)

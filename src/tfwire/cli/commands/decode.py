@@ -23,9 +23,9 @@ def command(
 
     FILE may be - for stdin. The forms delimited, records (TFRecord) and jsonl hold any number of messages.
     """
+    from tfwire.export.messages import form_of, parse_messages, read_messages, write_messages
     from tfwire.files import locate, output_file, refuse_overlap
     from tfwire.protos.codec import message_class
-    from tfwire.views.messages import form_of, parse_messages, read_messages, write_messages
 
     cls = message_class(name)
     if file == "-":

@@ -4,7 +4,7 @@ import click
 
 from tfwire.cli.common import json_option, note
 from tfwire.errors import TfwireError
-from tfwire.views.text import strict_json
+from tfwire.text import strict_json
 
 SAME, DIFFERENT, TROUBLE = 0, 1, 2
 
@@ -20,8 +20,8 @@ def command(first: str, second: str, atol: float, rtol: float, as_json: bool) ->
 
     Exits 0 if there are none, 1 if there are some, and 2 on trouble.
     """
-    from tfwire.checkpoints.diff import diff_checkpoints
-    from tfwire.views.checkpoints import render_differences
+    from tfwire.checkpoints.ops.diff import diff_checkpoints
+    from tfwire.views.terminal.checkpoints import render_differences
 
     try:
         differences = diff_checkpoints(first, second, atol=atol, rtol=rtol)

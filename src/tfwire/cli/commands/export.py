@@ -39,8 +39,8 @@ def command(logs: tuple[str, ...], output: str | None, kind: str, force: bool, *
     options = {name: given[name] for name in ("runs", "tags", "steps", "strict", "with_file")}
     with shared.naming_other_kinds():
         if given["follow"]:
-            from tfwire.events.follow import follow_scalars
-            from tfwire.views.tables import append_tables
+            from tfwire.events.live.follow import follow_scalars
+            from tfwire.export.tables import append_tables
 
             tables = follow_scalars(logs, idle_timeout=given["idle_timeout"], **options)
             append_tables(tables, output, format=given["format"], overwrite=force)
@@ -72,8 +72,8 @@ def _export(
 ) -> int:
     import tfwire
     from tfwire.events.runs import list_logs
+    from tfwire.export.tables import TABLE_SUFFIXES
     from tfwire.files import locate, refuse_existing, refuse_overlap
-    from tfwire.views.tables import TABLE_SUFFIXES
 
     everything = list_logs(logs)
     if output and locate(output).find():

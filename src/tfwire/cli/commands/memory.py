@@ -22,11 +22,11 @@ def command(
     """
     from tfwire import compare_memory, read_memory
     from tfwire.files import locate, refuse_existing, refuse_overlap
-    from tfwire.views.memory import render_comparison, render_trace
-    from tfwire.views.text import strict_json
+    from tfwire.text import strict_json
+    from tfwire.views.terminal.memory import render_comparison, render_trace
 
     if output:
-        from tfwire.views.tables import table_format, write_table
+        from tfwire.export.tables import table_format, write_table
 
         target = locate(output)
         table_format(target)

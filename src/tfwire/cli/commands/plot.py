@@ -46,7 +46,7 @@ def command(logs: tuple[str, ...], follow: bool, idle_timeout: float | None, **g
         raise click.UsageError("--idle-timeout needs --follow")
     from tfwire.events.scalars import read_scalars
     from tfwire.views.bands import prepared
-    from tfwire.views.plot import Plot
+    from tfwire.views.terminal.plot import Plot
 
     on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     encoding = sys.stdout.encoding or "utf-8"
@@ -74,7 +74,7 @@ def _follow(
     """On a screen each picture replaces the last, also when the window changes size; in a pipe it follows it."""
     import pyarrow as pa
 
-    from tfwire.events.follow import Follower
+    from tfwire.events.live.follow import Follower
 
     follower = Follower(logs, **options)
     table, active, drawn = follower.poll(), time.monotonic(), None

@@ -23,7 +23,7 @@ from tfwire.units import format_bytes, plural
 def command(paths: tuple[str, ...], output: str, force: bool, **options: Any) -> None:
     """Write one offline HTML page on the logs, checkpoints and memory records in and below each PATH."""
     from tfwire.files import locate
-    from tfwire.views.report import write_report
+    from tfwire.views.web.report import write_report
 
     target = locate(output)
     report = write_report(paths, target, overwrite=force, **options)

@@ -6,7 +6,7 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import force_option, json_option, parse_renames
-from tfwire.views.text import strict_json
+from tfwire.text import strict_json
 
 
 def _offset(_: click.Context, __: click.Parameter, text: str) -> int | str:
@@ -39,8 +39,8 @@ def command(logs: tuple[str, ...], output: str, force: bool, as_json: bool, **op
 
     With no option, the copy holds every intact record and nothing else.
     """
-    from tfwire.events.rewrite import rewrite_logs
-    from tfwire.views.logs import render_rewritten
+    from tfwire.events.rewrite.logs import rewrite_logs
+    from tfwire.views.terminal.logs import render_rewritten
 
     with shared.naming_other_kinds():
         result = rewrite_logs(logs, output, overwrite=force, **options)

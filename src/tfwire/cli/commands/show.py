@@ -6,7 +6,7 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import json_option, note
-from tfwire.views.text import strict_json
+from tfwire.text import strict_json
 
 _LOG_OPTIONS = ("runs", "tags", "steps", "latest", "strict")
 
@@ -47,8 +47,8 @@ def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> N
 
 
 def _logs(logs: Any, as_json: bool, everything: bool, **given: Any) -> Any:
-    from tfwire.events.overview import summarize_logs
-    from tfwire.views.logs import render_overview
+    from tfwire.events.analysis.overview import summarize_logs
+    from tfwire.views.terminal.logs import render_overview
 
     overview = summarize_logs(logs, **{name: given[name] for name in _LOG_OPTIONS})
     return overview.to_dict() if as_json else render_overview(overview, everything)
@@ -57,7 +57,7 @@ def _logs(logs: Any, as_json: bool, everything: bool, **given: Any) -> Any:
 def _ranking(logs: Any, as_json: bool, best: str, everything: bool, **given: Any) -> Any:
     import tfwire
     from tfwire.events.runs import list_logs
-    from tfwire.views.logs import render_ranking
+    from tfwire.views.terminal.logs import render_ranking
 
     given.update(by=given["by"] or "last", tags=best)
     logs, by = list_logs(logs), given["by"]
@@ -70,8 +70,8 @@ def _ranking(logs: Any, as_json: bool, best: str, everything: bool, **given: Any
 
 
 def _checkpoint(location: Any, as_json: bool, stats: bool, **_: Any) -> Any:
-    from tfwire.checkpoints.summary import summarize_checkpoint
-    from tfwire.views.checkpoints import render_summary
+    from tfwire.checkpoints.ops.summary import summarize_checkpoint
+    from tfwire.views.terminal.checkpoints import render_summary
 
     summary = summarize_checkpoint(location, stats=stats)
     return summary if as_json else render_summary(summary)
@@ -79,7 +79,7 @@ def _checkpoint(location: Any, as_json: bool, stats: bool, **_: Any) -> Any:
 
 def _memory(location: Any, as_json: bool, **_: Any) -> Any:
     from tfwire import read_memory
-    from tfwire.views.memory import render_trace
+    from tfwire.views.terminal.memory import render_trace
 
     trace = read_memory(location)
     return trace.to_dict() if as_json else render_trace(trace)

@@ -5,8 +5,8 @@ import click
 from tfwire.cli import logs as shared
 from tfwire.cli.common import json_option
 from tfwire.errors import TfwireError
+from tfwire.text import printable, strict_json
 from tfwire.units import plural
-from tfwire.views.text import printable, strict_json
 
 
 @click.command("verify")
@@ -28,7 +28,7 @@ def command(path: str, scheduler: str | None, as_json: bool) -> int:
         problems += [{"message": str(item), **item._asdict()} for item in damage]
         checked.append(plural(len(found["logs"].files), "event file"))
     if "checkpoint" in found:
-        from tfwire.checkpoints.verify import verify_checkpoint
+        from tfwire.checkpoints.ops.verify import verify_checkpoint
 
         problems += [{"message": message} for message in verify_checkpoint(location)]
         checked.append("the checkpoint files")

@@ -1,0 +1,1 @@
+"""What the commands do with checkpoints, one module each."""

@@ -1,0 +1,1 @@
+"""Answers drawn from the tables of logs: overviews, hyperparameters, groups and comparisons."""

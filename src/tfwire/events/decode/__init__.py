@@ -1,0 +1,1 @@
+"""From the records of a chunk to columns of summary values."""

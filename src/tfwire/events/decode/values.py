@@ -1,0 +1,145 @@
+"""The summary values in a chunk of records, as columns. This runs on the workers and knows nothing of other chunks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tfwire.arrays import Index
+from tfwire.events.decode.layouts import read_layouts
+from tfwire.events.kinds import KIND_OF_FIELD, KIND_OF_PLUGIN, Kind
+from tfwire.protos import DATA_CLASS_SCALAR, Event, Summary, SummaryMetadata
+from tfwire.wire.framing import Outcome, Records
+from tfwire.wire.scan import Fields, key_of, scan
+from tfwire.wire.spans import Spans
+
+WALL_TIME, STEP, SUMMARY = (key_of(Event, name) for name in ("wall_time", "step", "summary"))
+FILE_VERSION = key_of(Event, "file_version")
+GRAPH_KEYS = [key_of(Event, name) for name in ("graph_def", "meta_graph_def", "tagged_run_metadata")]
+VALUE = key_of(Summary, "value")
+TAG, NODE_NAME, METADATA, SIMPLE_VALUE, TENSOR = (
+    key_of(Summary.Value, name) for name in ("tag", "node_name", "metadata", "simple_value", "tensor")
+)
+_WHAT = [key_of(Event, field.name) for field in Event.DESCRIPTOR.oneofs_by_name["what"].fields]
+_LEGACY = {key_of(Summary.Value, name): kind for name, kind in KIND_OF_FIELD.items()}
+_MEMBERS = [*_LEGACY, TENSOR]
+_PLUGIN_DATA, _DATA_CLASS = (key_of(SummaryMetadata, name) for name in ("plugin_data", "data_class"))
+_PLUGIN_NAME = key_of(SummaryMetadata.PluginData, "plugin_name")
+_KIND_OF_NAME = {name.encode(): kind for name, kind in KIND_OF_PLUGIN.items()}
+# In a column of kinds: not known from this value alone.
+UNKNOWN = -1
+
+
+class Source(NamedTuple):
+    """Where the values lie, for those who need more of them than the columns."""
+
+    records: Records
+    events: Fields
+    summaries: Fields
+    values: Fields
+    # The record that holds each value.
+    record: Index
+    # How many elements each tensor has.
+    elements: NDArray[np.float64]
+
+
+class Values(NamedTuple):
+    # How many values each piece of the chunk has.
+    counts: Index
+    tag: Index
+    tag_names: pa.Array
+    step: Index
+    wall_time: NDArray[np.float64]
+    scalar: NDArray[np.float64]
+    kind: NDArray[np.int8]
+    # The kind that the value's own metadata names. None if no value has any.
+    declared: NDArray[np.int8] | None
+    # As in Layouts. None if no value depends on metadata.
+    fits: NDArray[np.uint8] | None
+    # Records that are not valid events, if there are any, and the values to ignore for it.
+    malformed: Spans | None
+    ignored: Index
+    source: Source | None
+
+
+def scan_events(records: Records) -> Fields:
+    events = scan(records.payloads)
+    events.oneof(_WHAT)
+    return events
+
+
+def scan_values(messages: Spans) -> Fields:
+    values = scan(messages)
+    values.oneof(_MEMBERS)
+    return values
+
+
+def kind_by_layout(declared: NDArray[np.int8], fits: NDArray[np.uint8]) -> NDArray[np.int8]:
+    """The declared kind where the tensor has its layout. UNKNOWN stays so."""
+    fitting = (fits >> (declared & 7).view(np.uint8) & 1).view(bool)
+    return declared if fitting.all() else np.where(fitting, declared, np.int8(Kind.TENSORS))
+
+
+def _tags(values: Fields) -> Spans:
+    tags = values.last(TAG)
+    if not values.has(NODE_NAME):
+        return tags
+    named, nodes = tags.sizes > 0, values.last(NODE_NAME)
+    return tags.cut(np.where(named, tags.starts, nodes.starts), np.where(named, tags.ends, nodes.ends))
+
+
+def _declared(metadata: Fields) -> NDArray[np.int8]:
+    codes, names = metadata.child(_PLUGIN_DATA).last(_PLUGIN_NAME).intern()
+    kinds = [_KIND_OF_NAME.get(name, Kind.TENSORS) if name else UNKNOWN for name in names.to_pylist()]
+    declared: NDArray[np.int8] = np.array(kinds, np.int8).take(codes)
+    if UNKNOWN in kinds:
+        # Metadata that names no plugin still counts as metadata, unless it is empty.
+        rows = metadata.rows[metadata.messages.sizes > 0]
+        declared[rows[declared[rows] == UNKNOWN]] = Kind.TENSORS
+    if metadata.has(_DATA_CLASS):
+        declared[metadata.last(_DATA_CLASS).varint().astype(np.int32) == DATA_CLASS_SCALAR] = Kind.SCALARS
+    return declared
+
+
+def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) -> Values:
+    events = scan_events(records)
+    summaries = events.child(SUMMARY)
+    record, values = summaries.children(VALUE)
+    values.oneof(_MEMBERS)
+    step, wall_time = events.last(STEP).varint(), events.last(WALL_TIME).fixed("<f8")
+    declared = _declared(values.child(METADATA)) if values.has(METADATA) else None
+
+    legacy = {key: values.last(key) for key in _LEGACY if values.has(key)}
+    kind = np.full(values.count, UNKNOWN, np.int8)
+    fits, scalar, elements = None, None, np.broadcast_to(1.0, values.count)
+    # Signalling NaNs are values like any other.
+    with np.errstate(invalid="ignore"):
+        if sum(np.count_nonzero(spans.present) for spans in legacy.values()) < values.count:
+            fits, scalar, elements = read_layouts(values.child(TENSOR), values.messages)
+            if declared is not None:
+                kind = kind_by_layout(declared, fits).copy()
+        if simple := legacy.get(SIMPLE_VALUE):
+            numbers = simple.fixed("<f4").astype(np.float64)
+            scalar = numbers if scalar is None else np.where(simple.present, numbers, scalar)
+    for key, spans in legacy.items():
+        np.copyto(kind, np.int8(_LEGACY[key]), where=spans.present)
+
+    malformed = np.flatnonzero(np.bincount(events.malformed))
+    tag, tag_names = _tags(values).intern()
+    return Values(
+        counts=np.diff(np.searchsorted(record, np.cumsum([outcome.records for outcome in outcomes])), prepend=0),
+        tag=tag,
+        tag_names=tag_names,
+        step=step.take(record),
+        wall_time=wall_time.take(record),
+        scalar=np.zeros(values.count) if scalar is None else scalar,
+        kind=kind,
+        declared=declared,
+        fits=fits,
+        malformed=records.spans[malformed] if len(malformed) else None,
+        ignored=np.flatnonzero(np.isin(record, malformed)) if len(malformed) else malformed,
+        source=Source(records, events, summaries, values, record, elements) if keep_source else None,
+    )

@@ -1,0 +1,1 @@
+"""New logs from old ones."""

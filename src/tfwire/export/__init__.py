@@ -1,0 +1,1 @@
+"""Tables, media and messages written to files."""

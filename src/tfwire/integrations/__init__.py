@@ -1,0 +1,1 @@
+"""Loggers for training frameworks, one module each. Each module imports its framework."""

@@ -1,0 +1,1 @@
+"""Peaks, holders, leaks and failures, worked out from ledgers."""

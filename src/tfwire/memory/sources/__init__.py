@@ -1,0 +1,1 @@
+"""Each kind of memory record, read into ledgers and dumps."""

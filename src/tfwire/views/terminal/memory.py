@@ -1,0 +1,160 @@
+"""A memory trace for the terminal: the answer first, then tables."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from tfwire.memory.analysis.answers import peak, short, signed
+from tfwire.text import printable
+from tfwire.units import format_bytes, plural
+from tfwire.views.terminal.columns import columns
+
+if TYPE_CHECKING:
+    from tfwire.memory.analysis.allocator import Allocator
+    from tfwire.memory.analysis.compare import Comparison
+    from tfwire.memory.analysis.holders import Holder
+    from tfwire.memory.analysis.oom import OutOfMemory
+    from tfwire.memory.trace import MemoryTrace
+
+T = TypeVar("T")
+_STRIP_WIDTH = 60
+_SCOPE_DEPTH = 3
+
+
+def _paragraph(text: str) -> str:
+    width = min(max(shutil.get_terminal_size((120, 0)).columns, 40), 120)
+    return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
+
+
+def _table(header: str, align: str, items: Sequence[T], row: Callable[[T], Sequence[object]], top: int) -> str:
+    table = columns(header.split("|"), map(row, items[:top]), align)
+    return table + (f"\n... and {len(items) - top:,} more" if len(items) > top else "")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(short, names[:1])) + (", ..." if names[1:] else "")
+
+
+def _share(size: int, total: int) -> str:
+    return f"{size / max(total, 1):.0%}"
+
+
+def _holders(title: str, holders: Sequence[Holder], top: int) -> str:
+    total = sum(holder.bytes for holder in holders)
+
+    def row(holder: Holder) -> Sequence[object]:
+        use = "scratch" if 2 * holder.scratch_bytes > holder.requested_bytes else _some(holder.passed_to)
+        figures = format_bytes(holder.bytes), _share(holder.bytes, total), holder.buffers or ""
+        return short(holder.owner), *figures, _some(holder.shapes), use
+
+    return _table(f"{title}|bytes|share|buffers|shape|passed on by", "<>>><<", holders, row, top)
+
+
+def _strip(allocator: Allocator) -> str:
+    """A character for the highest use in each stretch of events. Building the graph would take up most of them."""
+    timeline, start = allocator.timeline(100 * _STRIP_WIDTH, owners=0), allocator.steps[0].position
+    totals = timeline.total[bisect_left(timeline.positions, start) :]
+    width = max(1, -(-len(totals) // _STRIP_WIDTH))
+    levels = (max(totals[at : at + width]) / max(allocator.peak_bytes, 1) for at in range(0, len(totals), width))
+    return "use from step 1 on  " + "".join("▁▂▃▄▅▆▇█"[min(7, int(8 * level))] for level in levels)
+
+
+def _steps(allocator: Allocator, top: int) -> str:
+    """The first steps, the last ones and the one with the peak."""
+    steps, half = allocator.steps, max(top // 2, 1)
+    shown = sorted({*range(len(steps))[:half], *range(len(steps))[-half:], allocator.peak_step or 0})
+    rows: list[Sequence[object]] = []
+    for before, index in zip([-1, *shown], shown, strict=False):
+        step = steps[index]
+        rows += [("...", "", "", "")] * (index > before + 1)
+        rows.append((index + 1, *map(format_bytes, (step.start_bytes, step.peak_bytes, step.allocated_bytes))))
+    title = "step (inferred)" if allocator.steps_inferred else "step"
+    return columns([title, "at its start", "peak" if allocator.exact else "peak, at least", "allocated"], rows, "<>>>")
+
+
+def _allocator(allocator: Allocator, top: int) -> Iterator[str]:
+    size = allocator.peak_bytes
+    yield printable(
+        f"{allocator.name}: peak {peak(size, allocator.exact)}, with {format_bytes(allocator.scratch_bytes)} of "
+        f"scratch space and {format_bytes(allocator.padding_bytes)} of padding"
+    ) + (f"\n{_strip(allocator)}" if allocator.steps else "")
+    if allocator.growth:
+        yield _table(
+            "growing|per step|by the last step|shape|passed on by",
+            "<>><<",
+            allocator.growth,
+            lambda one: (
+                short(one.owner),
+                *map(format_bytes, (one.bytes_per_step, one.held_bytes)),
+                *map(_some, (one.shapes, one.passed_to)),
+            ),
+            top,
+        )
+    yield _holders("held at the peak by", allocator.holders, top)
+    parents = {scope.parent for scope in allocator.scopes}
+    scopes = [scope for scope in allocator.scopes if scope.name in parents and scope.name.count("/") < _SCOPE_DEPTH]
+    if scopes := sorted(scopes, key=lambda scope: -scope.bytes):
+        yield _table(
+            "name scope|bytes|share",
+            "<>>",
+            scopes,
+            lambda scope: (short(scope.name) + "/", format_bytes(scope.bytes), _share(scope.bytes, size)),
+            top,
+        )
+    if len(allocator.steps) > 1:
+        yield _steps(allocator, top)
+
+
+def _failures(events: Sequence[OutOfMemory], top: int) -> Iterator[str]:
+    def row(event: OutOfMemory) -> Sequence[object]:
+        sizes = event.requested_bytes, event.limit_bytes, event.in_use_bytes, event.free_bytes, event.largest_hole_bytes
+        cause = (event.cause or "").replace("_", " ") + "?" * (not event.certain)
+        return event.allocator, cause, *("?" if size is None else format_bytes(size) for size in sizes)
+
+    table = _table("out of memory|cause|asked|limit|in use|free|largest hole", "<<>>>>>", events, row, top)
+    first = events[0]
+    yield table + (f"\n\nthe pool (* in use, x padding, _ free)\n{first.map}" if first.map else "")
+    if first.holders:
+        yield _holders("held at the failure by", first.holders, top)
+
+
+def render_trace(trace: MemoryTrace, top: int = 10) -> str:
+    """The answer, then tables of at most `top` rows."""
+    parts = list(map(_paragraph, trace.answer.split("\n")))
+    notes = [*trace.notes, *(note for allocator in trace.allocators.values() for note in allocator.notes)]
+    parts += [_paragraph(f"Note: {note}") for note in list(dict.fromkeys(notes))[:top]]
+    if trace.oom:
+        parts += _failures(trace.oom, top)
+    allocators = list(trace.allocators.values()) if trace.source != "dump" else []
+    for allocator in allocators[:top]:
+        parts += _allocator(allocator, top)
+    if rest := allocators[top:]:
+        parts.append(f"... and {plural(len(rest), 'smaller allocator')}")
+    return "\n\n".join(parts)
+
+
+def render_comparison(comparison: Comparison, top: int = 10) -> str:
+    """For each allocator the answer, then the owners that changed most."""
+    parts = []
+    for allocator in comparison.allocators.values():
+        parts.append(_paragraph(allocator.answer))
+        if allocator.changes:
+            parts.append(
+                _table(
+                    "owner|change|now|baseline|leak per step|in the baseline",
+                    "<>>>>>",
+                    allocator.changes,
+                    lambda one: (
+                        short(one.owner),
+                        signed(one.change_bytes),
+                        *map(format_bytes, (one.bytes, one.baseline_bytes)),
+                        *(format_bytes(rate) if rate else "" for rate in one[-2:]),
+                    ),
+                    top,
+                )
+            )
+    return "\n\n".join(parts)
