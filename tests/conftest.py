@@ -39,3 +39,14 @@ def cli(capfd):
         return Result(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of small inputs that each stand for a kind of fault."""
+    return Path(__file__).parent / "cases"
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("tests POSIX behaviour")
