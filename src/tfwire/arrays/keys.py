@@ -1,51 +1,14 @@
-"""Arrays of one length under names, and the few searches and groupings that replay and analysis share."""
+"""Searching and grouping rows by an array of keys."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-
-
-class Columns:
-    """`rows.size` is a column, and `rows[chosen]` selects from all of them."""
-
-    def __init__(self, **columns: Array) -> None:
-        self.__dict__.update(columns)
-
-    def __getattr__(self, name: str) -> Array:
-        raise AttributeError(name)
-
-    def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
-
-    def __getitem__(self, rows: Array | slice) -> Columns:
-        if not isinstance(rows, slice) and rows.dtype == bool:
-            rows = np.flatnonzero(rows)
-        return Columns(**{name: column[rows] for name, column in vars(self).items()})
-
-    def replace(self, **columns: Array) -> Columns:
-        return Columns(**{**vars(self), **columns})
-
-    @staticmethod
-    def join(parts: Sequence[Columns]) -> Columns:
-        """The rows of all parts, in the columns of the first."""
-        return Columns(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
-
-class Names(dict[Any, int]):
-    """Gives each new key the next code."""
-
-    def __missing__(self, key: Any) -> int:
-        code = self[key] = len(self)
-        return code
-
-    def codes(self, keys: Iterable[Any]) -> Array:
-        return np.fromiter(map(self.__getitem__, keys), np.int32)
 
 
 def order_of(keys: Array) -> Array:

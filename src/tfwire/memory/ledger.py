@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, Columns, Names, order_of
+from tfwire.arrays.keys import Array, order_of
 from tfwire.errors import LimitError
+from tfwire.memory.columnset import Codebook, Columns
 
 UNKNOWN = "(unknown)"
 NEVER = np.iinfo(np.int64).max
@@ -47,14 +48,14 @@ def allocations(count: int, **given: Array) -> Columns:
     return Columns(**{name: np.full(count, value) for name, value in _DEFAULTS.items() if name not in given} | given)
 
 
-def op_names() -> Names:
+def op_names() -> Codebook:
     """Code 0 is the unknown owner."""
-    return Names({UNKNOWN: 0})
+    return Codebook({UNKNOWN: 0})
 
 
-def tensor_names() -> Names:
+def tensor_names() -> Codebook:
     """Code 0 is a buffer of unknown type and shape."""
-    return Names({"": 0})
+    return Codebook({"": 0})
 
 
 def tensor_name(dtype: int, dimensions: Iterable[object]) -> str:

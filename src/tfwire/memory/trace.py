@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfwire.arrays import arrow
-from tfwire.arrays.keys import Array, Names, factorize
+from tfwire.arrays.keys import Array, factorize
 from tfwire.memory.analysis import answers
 from tfwire.memory.analysis.allocator import Allocator, as_dicts
 from tfwire.memory.analysis.oom import HarmlessWarning, OutOfMemory
+from tfwire.memory.columnset import Codebook
 from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, allocations
 
 # The answer speaks of so many; the data has them all.
@@ -36,7 +37,7 @@ def _types_and_shapes(ledger: Ledger) -> tuple[pa.Array, pa.Array]:
     parts = [tensor.removesuffix("]").partition("[") for tensor in tensors]
     shapes = [[int(length) for length in shape.split(",") if length] for *_, shape in parts]
     lengths = arrow.from_numpy(np.array([length for shape in shapes for length in shape], np.int64))
-    dtypes, known = Names(), ledger.rows.tensor != 0
+    dtypes, known = Codebook(), ledger.rows.tensor != 0
     codes = arrow.from_numpy(dtypes.codes(dtype for dtype, *_ in parts)[dense], known)
     return (
         pa.DictionaryArray.from_arrays(codes, arrow.strings(list(dtypes))),

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfwire.arrays.grouping import sums
-from tfwire.arrays.keys import Array, Columns, factorize, groups
+from tfwire.arrays.keys import Array, factorize, groups
 from tfwire.memory.analysis.holders import holders_of
 from tfwire.memory.analysis.steps import FEWEST_STEPS, Series
+from tfwire.memory.columnset import Columns
 from tfwire.memory.ledger import NEVER, Ledger
 
 # So many allocations from the start of the last step on are searched for one that joins its results.

@@ -8,10 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, Columns, Names, latest, lookup, pick
+from tfwire.arrays.keys import Array, latest, lookup, pick
 from tfwire.memory.analysis import answers
 from tfwire.memory.analysis.allocator import as_dicts
 from tfwire.memory.analysis.holders import Holder, holders_of
+from tfwire.memory.columnset import Codebook, Columns
 from tfwire.memory.ledger import Ledger, Reported, allocations, op_names
 from tfwire.memory.sources.dumps import UNNAMED_ALLOCATOR, Dump, Size
 
@@ -123,7 +124,7 @@ def _named(snapshot: Ledger, log: Ledger, found: Array) -> Ledger:
     rows, known = snapshot.rows, log.rows
     owners = pick(known.owner, found, 0)
     distinct = np.unique(owners).tolist()
-    ops = Names((name, code) for code, name in enumerate(snapshot.ops))
+    ops = Codebook((name, code) for code, name in enumerate(snapshot.ops))
     owners = ops.codes(log.ops[owner] for owner in distinct)[np.searchsorted(distinct, owners)]
     first, last = np.searchsorted(log.passes.row, found), np.searchsorted(log.passes.row, found, "right")
     chunks = np.arange(len(found)).repeat(last - first)

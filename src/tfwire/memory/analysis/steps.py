@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfwire.arrays.grouping import sums
-from tfwire.arrays.keys import Array, Columns, Names, factorize, groups, order_of, pair, run_starts
+from tfwire.arrays.keys import Array, factorize, groups, order_of, pair, run_starts
+from tfwire.memory.columnset import Codebook, Columns
 from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, in_step
 
 # With fewer, growth cannot be told from warming up.
@@ -41,7 +42,7 @@ def _kinds(users: Array, ops: Array) -> Array:
     The sets are rarely equal: whether an op gets a buffer to reuse depends on how the threads run.
     """
     bounds, data = (np.append(run_starts(users), len(users)) * 4).tolist(), ops.astype(np.int32).tobytes()
-    sets = Names()
+    sets = Codebook()
     codes = sets.codes(map(data.__getitem__, map(slice, bounds, bounds[1:])))
     kinds = np.arange(len(sets))
     recent: deque[tuple[int, frozenset[int]]] = deque(maxlen=_RECENT_KINDS)

@@ -10,7 +10,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, Columns, factorize, latest, lookup, order_of, pick, run_starts
+from tfwire.arrays.keys import Array, factorize, latest, lookup, order_of, pick, run_starts
+from tfwire.memory.columnset import Columns
 from tfwire.memory.ledger import GRANULE, NEVER, allocations, rounded
 
 # A hole is split where the rest would be as large as the request, or as large as this.

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfwire.arrays import arrow
-from tfwire.arrays.keys import Array, Columns
+from tfwire.arrays.keys import Array
+from tfwire.memory.columnset import Columns
 from tfwire.memory.sources.layouts import FIELDS, WIDTH, Kind, layouts_of
 from tfwire.wire.spans import PADDING, Spans
 from tfwire.wire.varint import unaligned

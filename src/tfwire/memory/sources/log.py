@@ -9,9 +9,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, Columns, Names, order_of, pair, run_starts
+from tfwire.arrays.keys import Array, order_of, pair, run_starts
 from tfwire.files.local import LocalLocation
 from tfwire.files.workers import ordered_map
+from tfwire.memory.columnset import Codebook, Columns
 from tfwire.memory.ledger import UNKNOWN, check_allocator_count, op_names, tensor_name, tensor_names
 from tfwire.memory.sources.blocks import COLUMNS, TEXTS, Block, LayoutCache, parse_block
 from tfwire.memory.sources.layouts import Kind
@@ -60,7 +61,7 @@ class Log:
         self.where = text.where
         self.line_count = 0
         self.counts = np.zeros(len(Kind), np.int64)
-        self._raw = {name: Names({b"": 0}) for name in TEXTS}
+        self._raw = {name: Codebook({b"": 0}) for name in TEXTS}
         self._parts: dict[Kind, list[Columns]] = {kind: [] for kind in COLUMNS}
         self._outputs_kept = self._outputs_added = 0
         parse = partial(parse_block, cache=LayoutCache())

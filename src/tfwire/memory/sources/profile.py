@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfwire.arrays.keys import Array, Columns, Names, factorize, groups, order_of, pair, pick
+from tfwire.arrays.keys import Array, factorize, groups, order_of, pair, pick
 from tfwire.errors import DamagedFileError
 from tfwire.files.local import LocalLocation
 from tfwire.files.workers import ordered_map
+from tfwire.memory.columnset import Codebook, Columns
 from tfwire.memory.ledger import (
     NEVER,
     NO_STEP,
@@ -148,7 +149,7 @@ def _read_plane(plane: Fields, where: str) -> _Batch:
     kinds = _Metadata(plane, "event_metadata", XEventMetadata).ids_of(_ALLOCATION, _FREE)
     stats = _Metadata(plane, "stat_metadata", XStatMetadata)
     read = partial(_read_batch, kinds=kinds, wanted=stats.ids_of(*_STATS), where=where)
-    strings = Names({"": 0})
+    strings = Codebook({"": 0})
     referred, by_id = strings.codes(stats.names), order_of(stats.ids)
     ids, referred = stats.ids[by_id], referred[by_id]
     parts, all_marks = [], []

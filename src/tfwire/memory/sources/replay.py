@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, Columns, factorize, groups, lookup, order_of, pick, run_starts
+from tfwire.arrays.keys import Array, factorize, groups, lookup, order_of, pick, run_starts
 from tfwire.errors import TfwireError
+from tfwire.memory.columnset import Columns
 from tfwire.memory.ledger import (
     NEVER,
     NO_STEP,

@@ -10,11 +10,12 @@ from itertools import groupby
 
 import numpy as np
 
-from tfwire.arrays.keys import Columns, order_of
+from tfwire.arrays.keys import order_of
 from tfwire.errors import TfwireError
 from tfwire.events.decode.values import scan_events
 from tfwire.events.runs import EventFile, find_files
 from tfwire.files import Location
+from tfwire.memory.columnset import Columns
 from tfwire.memory.ledger import (
     NEVER,
     Ledger,
