@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from enum import StrEnum
 
-from tfwire.files import Entry
+from tfwire.files import Entry, Location
 from tfwire.wire.magic import TABLE_MAGIC
 
 
@@ -58,9 +58,19 @@ def format_by_suffix(name: str) -> Format | None:
     return {".safetensors": Format.SAFETENSORS, ".npz": Format.NPZ}.get(suffix_of(name))
 
 
-def head_of(file: Entry) -> bytes:
+def variables_of(saved_model: Location) -> Location:
+    """The prefix of the checkpoint that belongs to a `saved_model.pb`."""
+    return saved_model.parent / "variables" / "variables"
+
+
+def lookups(location: Location) -> int:
+    """How many small requests to have in flight. A local one is over before a thread would have started."""
+    return 1 if location.is_local else location.concurrency
+
+
+def head_of(file: Entry, size: int = HEAD_SIZE) -> bytes:
     with file.location.open() as reader:
-        return reader.read(0, min(file.size, HEAD_SIZE))
+        return reader.read(0, min(file.size, size))
 
 
 def is_table(file: Entry) -> bool:
