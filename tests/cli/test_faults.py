@@ -75,6 +75,6 @@ def test_inputs_and_earlier_output_stay_whole(name, fault, cli, tmp_path, monkey
     after = snapshot(tmp_path)
     # Only a kill leaves anything behind, and that is hidden and not taken for a log.
     assert {
-        path: data for path, data in after.items() if fault != "SIGKILL" or not path.startswith(".tfwire-")
+        path: data for path, data in after.items() if fault != "SIGKILL" or ".tfwire-" not in path
     } == before
     assert list(tfwire.list_runs(tmp_path)) == ["logs", "out"][: 1 + (name == "rewrite")]

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 import tfwire
-from tfwire.files import locate, output_file, output_folder
+from tfwire.files import locate, output_file, output_folder, system
 from tfwire.files.remote import redact
 from tfwire.files.workers import ordered_map
 
@@ -79,8 +79,8 @@ def test_credentials_are_not_shown():
 
 
 def test_a_missing_protocol_names_its_package():
-    with pytest.raises(tfwire.TfwireError, match=r"(?i)install adlfs"):
-        locate("abfs://container/logs")
+    with pytest.raises(tfwire.TfwireError, match=r"(?i)install ocifs"):
+        locate("oci://bucket/logs")
 
 
 def test_ordered_map_keeps_the_order_and_stays_close_behind():
@@ -105,17 +105,18 @@ def test_replacing_keeps_links_and_permissions_and_spares_pipes(tmp_path):
         put(locate(tmp_path / "pipe"), b"new", overwrite=True)
 
 
-@pytest.mark.parametrize("renames", [0, 1])
-def test_an_interrupt_between_the_renames_brings_the_old_folder_back(tmp_path, monkeypatch, renames):
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_an_interrupt_between_the_renames_brings_the_old_files_back(tmp_path, monkeypatch, renames):
     put(locate(tmp_path / "out" / "x"), b"old")
-    calls, replace = itertools.count(), os.replace
+    calls, move = itertools.count(), system.move
 
     def interrupted(*paths):
         if next(calls) == renames:
             raise KeyboardInterrupt
-        replace(*paths)
+        move(*paths)
 
     with pytest.raises(KeyboardInterrupt), output_folder(locate(tmp_path / "out"), True, bool) as partial:
         put(partial / "y", b"new")
-        monkeypatch.setattr(os, "replace", interrupted)
+        put(partial / "z", b"new")
+        monkeypatch.setattr(system, "move", interrupted)
     assert names(locate(tmp_path)) == ["out/x"]

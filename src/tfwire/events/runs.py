@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
-from tfwire.errors import TfwireError, UsageError
+from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
-from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
-from tfwire.files.output import ASIDE_PREFIX
+from tfwire.files import Entry, Location, PathArg, StorageOptions, Unreadable, locate
+from tfwire.files.location import ASIDE_PREFIX
 from tfwire.names import NameFilter, Names
 from tfwire.records.lookalikes import other_format
 from tfwire.units import first_few
@@ -46,12 +47,19 @@ class EventFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
+    """The event files that some paths held when they were listed, in reading order."""
+
     # What to call the logs in a message.
     where: str
     files: list[EventFile]
+    # The sub-folders that could not be listed, so that runs may be missing. Every read must name them.
+    unreadable: list[Unreadable] = field(default_factory=list)
 
     def split(self) -> Iterator[Listing]:
-        """Parts of whole runs for the workers of a cluster: enough to share out, and none much above a gigabyte."""
+        """Parts of whole runs for the workers of a cluster: enough to share out, and none much above a gigabyte.
+
+        No part has the unreadable folders, which the caller names once.
+        """
         size = min(sum(file.size for file in self.files) / 16, 2**30)
         files: list[EventFile] = []
         filled = 0
@@ -64,10 +72,8 @@ class Listing:
         yield Listing(self.where, files)
 
 
-def is_event_file(location: Location) -> bool:
-    """Go by the name or, for a file that was renamed, by a valid header followed by a wall time."""
-    if FILE_MARK in location.name and not _NOT_LOGS.match("/" + location.name):
-        return True
+def starts_with_event(location: Location) -> bool:
+    """Whether a file starts with a valid record header followed by a wall time, as every event file does."""
     head = location.read(HEADER_SIZE + 1)
     if len(head) <= HEADER_SIZE:
         return False
@@ -75,8 +81,9 @@ def is_event_file(location: Location) -> bool:
     return bool(length <= MAX_PAYLOAD and head == header(length) + b"\x09")
 
 
-def event_files_below(folder: Location) -> list[Entry]:
-    return [entry for entry in folder.walk(FILE_MARK) if not _NOT_LOGS.search(entry.location.path, len(folder.path))]
+def is_event_file(location: Location) -> bool:
+    """Go by the name or, for a file that was renamed, by the content."""
+    return (FILE_MARK in location.name and not _NOT_LOGS.match("/" + location.name)) or starts_with_event(location)
 
 
 def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Location]:
@@ -88,8 +95,19 @@ def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Loca
     return [locate(item, storage_options) for item in paths]
 
 
-def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
-    """The event files in reading order: by run, then by name. When `waiting`, finding none is no error."""
+def find_files(
+    roots: list[Location],
+    waiting: bool = False,
+    unreadable: list[Unreadable] | None = None,
+    walked: Mapping[Location, list[Entry]] | None = None,
+) -> list[EventFile]:
+    """The event files in reading order: by run, then by name.
+
+    Args:
+        waiting: Finding none is no error, as they may yet be written.
+        unreadable: Takes the sub-folders that cannot be listed, as in `Location.walk`.
+        walked: For roots that the caller has walked already, the files with `FILE_MARK` in their names.
+    """
     if len({root.at("") for root in roots}) > 1:
         raise UsageError(f"{first_few(roots, 1)}: the paths of one list must be in the same store")
     entries: dict[str, Entry] = {}
@@ -97,8 +115,11 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
     for root in roots:
         top = root.find() if waiting else root.stat()
         if top is None or top.is_dir:
-            found, folder = event_files_below(root) if top else [], root
+            marked = walked[root] if walked and root in walked else root.walk(FILE_MARK, unreadable) if top else []
+            found, folder = [file for file in marked if not _NOT_LOGS.search(file.location.path, len(root.path))], root
             if not found and not waiting:
+                if unreadable:
+                    raise unreadable[0].error
                 raise NoLogsError(root, f"no event files here or below; their names contain {FILE_MARK!r}")
         elif is_event_file(root):
             found, folder = [top], root.parent
@@ -119,18 +140,20 @@ def find_files(roots: list[Location], waiting: bool = False) -> list[EventFile]:
 def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = None) -> Listing:
     """The files of the chosen runs. A listing that the caller has already is not made again."""
     if not isinstance(path, Listing):
-        roots = locate_logs(path, storage_options)
-        path = Listing(first_few(roots, 1), find_files(roots))
+        roots, unreadable = locate_logs(path, storage_options), list[Unreadable]()
+        path = Listing(first_few(roots, 1), find_files(roots, unreadable=unreadable), unreadable)
     if runs is None:
         return path
-    where, files, wanted = path.where, path.files, NameFilter(runs)
-    wanted.require_matches("run", (file.run for file in files), where)
-    return Listing(where, [file for file in files if wanted(file.run)])
+    wanted = NameFilter(runs)
+    wanted.require_matches("run", (file.run for file in path.files), path.where)
+    return replace(path, files=[file for file in path.files if wanted(file.run)])
 
 
 def list_runs(path: Logs, *, storage_options: StorageOptions = None) -> dict[str, list[str]]:
     """The runs under a path, by name, each with its event files in reading order."""
-    runs: dict[str, list[str]] = {}
-    for file in list_logs(path, None, storage_options).files:
+    listing, runs = list_logs(path, None, storage_options), dict[str, list[str]]()
+    for folder in listing.unreadable:
+        warnings.warn(f"{folder.error}; any runs in it are missing", TfwireWarning, stacklevel=2)
+    for file in listing.files:
         runs.setdefault(file.run, []).append(str(file.location))
     return runs

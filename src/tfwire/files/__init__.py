@@ -1,7 +1,15 @@
 """Local and remote files behind one interface, and output that appears only when it is whole."""
 
-from tfwire.files.location import Buffer, Entry, Location, PathArg, Reader, StorageOptions, locate
-from tfwire.files.output import output_file, output_folder, refuse_existing, refuse_overlap
+from tfwire.files.location import Buffer, Entry, Location, PathArg, Reader, StorageOptions, Unreadable
+from tfwire.files.output import (
+    growing_file,
+    output_file,
+    output_folder,
+    refuse_existing,
+    refuse_nesting,
+    refuse_overlap,
+)
+from tfwire.files.paths import locate
 
 __all__ = [
     "Buffer",
@@ -10,9 +18,12 @@ __all__ = [
     "PathArg",
     "Reader",
     "StorageOptions",
+    "Unreadable",
+    "growing_file",
     "locate",
     "output_file",
     "output_folder",
     "refuse_existing",
+    "refuse_nesting",
     "refuse_overlap",
 ]

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, BinaryIO, cast
 
-from tfwire.files.location import Buffer, Entry, Location, Reader
+from tfwire.files import system
+from tfwire.files.location import ASIDE_PREFIX, Buffer, Entry, Location, Reader, Unreadable
+from tfwire.files.system import CORES as CORES
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# For larger writes the page cache takes huge pages, which a virtual machine may first have to get from its host.
+_READING = os.O_RDONLY | system.BINARY
+# Writes are cut to this size, because the page cache takes huge pages for larger ones, which can be slow to come by.
 _WRITE_BYTES = 1 << 20
+# These lie at the top of many a volume, hold nothing of the user's, and cannot be listed.
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
-def _identity(folder: str) -> tuple[int, int] | None:
-    with suppress(FileNotFoundError):
-        status = os.stat(folder)
+def _identity(path: str) -> tuple[int, int] | None:
+    """What stays the same for a file or folder whatever link, mount or letter case it is reached by."""
+    with suppress(OSError):
+        status = os.stat(path)
         return status.st_dev, status.st_ino
     return None
 
 
 def _writes(parts: list[memoryview]) -> Iterator[list[memoryview]]:
+    """The same bytes, regrouped into lists of at most `_WRITE_BYTES`."""
     some, room = list[memoryview](), _WRITE_BYTES
     for part in parts:
         while len(part) >= room:
@@ -40,7 +48,7 @@ class LocalReader(Reader):
     def __init__(self, location: LocalLocation) -> None:
         self.location = location
         try:
-            self.fd = os.open(location.path, os.O_RDONLY)
+            self.fd = os.open(location.path, _READING)
         except OSError as error:
             raise location.failure(error) from error
 
@@ -49,7 +57,7 @@ class LocalReader(Reader):
 
     def read(self, offset: int, size: int) -> bytes:
         try:
-            data = os.pread(self.fd, size, offset)
+            data = system.read_bytes_at(self.fd, size, offset)
         except OSError as error:
             raise self.location.failure(error) from error
         if len(data) == size:
@@ -65,8 +73,7 @@ class LocalReader(Reader):
 
 class LocalLocation(Location):
     is_local = True
-    # Beyond this the threads mostly wait for the GIL.
-    concurrency = min(CORES, 8)
+    concurrency = system.THREADS
 
     def __str__(self) -> str:
         return self.path or "."
@@ -79,10 +86,10 @@ class LocalLocation(Location):
         return LocalLocation(path)
 
     def absolute(self) -> LocalLocation:
-        return LocalLocation(os.path.abspath(self.path))
+        return LocalLocation(system.with_slashes(os.path.abspath(self.path)))
 
     def resolved(self) -> LocalLocation:
-        return LocalLocation(os.path.realpath(self.path))
+        return LocalLocation(system.with_slashes(os.path.realpath(self.path)))
 
     def _entry(self, status: os.stat_result) -> Entry:
         return Entry(self, status.st_size, stat.S_ISDIR(status.st_mode), (status.st_ino, status.st_mtime_ns))
@@ -96,49 +103,53 @@ class LocalLocation(Location):
             names = sorted(os.listdir(str(self)))
         return [entry for name in names if (entry := (self / name).find())]
 
-    def walk(self, containing: str = "") -> list[Entry]:
-        found: list[Entry] = []
-        folders, links = [str(self)], list[str]()
-        for folder in folders:
-            self._scan(folder, containing, found, folders, links)
-        # Links wait until the real folders are done, so that a folder keeps its own name.
-        seen = set(map(_identity, folders if links else []))
-        links.sort()
-        for folder in links:
-            if (identity := _identity(folder)) not in seen:
-                seen.add(identity)
-                self._scan(folder, containing, found, links, links)
-        return found
+    def exists(self) -> bool:
+        return os.path.lexists(str(self))
 
-    def _scan(self, folder: str, containing: str, found: list[Entry], folders: list[str], links: list[str]) -> None:
-        try:
-            for item in os.scandir(folder):
-                if item.is_dir(follow_symlinks=False):
-                    # Only root may list that one, and it is at the top of many a volume.
-                    folders += [item.path] if item.name != "lost+found" else []
-                elif item.is_symlink() and not os.path.isfile(item.path):
-                    links += [item.path] if os.path.isdir(item.path) else []
-                elif containing in item.name and item.is_file():
-                    # `suppress` would take as long as the call.
-                    try:  # noqa: SIM105
-                        found.append(LocalLocation(item.path)._entry(item.stat()))
-                    except FileNotFoundError:
-                        pass
-        except FileNotFoundError:  # Deleted since it was listed.
-            pass
-        except OSError as error:
-            raise self.at(folder).failure(error) from error
+    def walk(self, containing: str = "", unreadable: list[Unreadable] | None = None) -> list[Entry]:
+        walk = _Walk(str(self), containing, unreadable)
+        walk.scan_folders()
+        walk.scan_links()
+        return walk.found
+
+    def contents(self) -> dict[Location, bool]:
+        walk = _Walk(str(self), "", None)
+        walk.scan_folders()
+        found = [entry.location for entry in walk.found]
+        return {one: os.path.islink(one.path) for one in found} | {self.at(path): True for path in walk.links}
+
+    def first_held(self, others: Iterable[Location]) -> Location | None:
+        """This goes by identity, since links, mounts and letter case give a file many names."""
+        if (mine := _identity(str(self))) is None:
+            return None
+
+        @cache
+        def is_held(path: str) -> bool:
+            return _identity(path) == mine or ((parent := os.path.dirname(path)) != path and is_held(parent))
+
+        real_folder = cache(os.path.realpath)
+        for other in others:
+            if other.is_local:
+                # A link is lost with the folder that it lies in, and its content with the folder that it leads to.
+                folder, name = os.path.split(str(other))
+                places = [os.path.realpath(str(other))] if name in ("", ".", "..") else []
+                places = places or [os.path.join(real_folder(folder), name)]
+                if os.path.islink(places[0]):
+                    places.append(os.path.realpath(places[0]))
+                if any(map(is_held, places)):
+                    return other
+        return None
 
     def open(self) -> LocalReader:
         return LocalReader(self)
 
     def read_into(self, buffer: Any, offset: int, open_fd: int | None = None) -> None:
         try:
-            fd = os.open(self.path, os.O_RDONLY) if open_fd is None else open_fd
+            fd = os.open(self.path, _READING) if open_fd is None else open_fd
             try:
-                done = count = os.preadv(fd, [buffer], offset)
+                done = count = system.read_at(fd, buffer, offset)
                 while count and done < len(buffer):
-                    count = os.preadv(fd, [memoryview(buffer)[done:]], offset + done)
+                    count = system.read_at(fd, memoryview(buffer)[done:], offset + done)
                     done += count
             finally:
                 if open_fd is None:
@@ -159,7 +170,7 @@ class LocalLocation(Location):
 
     def write(self, data: memoryview) -> None:
         # A file object makes further system calls, which counts with thousands of images.
-        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | system.BINARY, 0o666)
         try:
             while data:
                 data = data[os.write(fd, data) :]
@@ -169,7 +180,7 @@ class LocalLocation(Location):
     def append(self, file: BinaryIO, parts: list[memoryview]) -> None:
         # A call for each part would wait for the GIL each time.
         for some in _writes(parts):
-            if (written := os.writev(file.fileno(), some)) < sum(map(len, some)):
+            if (written := system.write_gathered(file.fileno(), some)) < sum(map(len, some)):
                 file.write(b"".join(some)[written:])
                 file.flush()
 
@@ -186,7 +197,27 @@ class LocalLocation(Location):
 
     def replace(self, target: Location) -> None:
         with target.guard():
-            os.replace(self.path, target.path)
+            system.replace(self.path, target.path)
+
+    def move(self, target: Location) -> None:
+        with target.guard():
+            try:
+                system.move(self.path, target.path)
+            except FileExistsError:
+                raise target.exists_already() from None
+
+    def remove_if_empty(self) -> None:
+        with suppress(OSError):
+            os.rmdir(self.path)
+
+    def copy_mode(self, other: Location) -> None:
+        with self.guard(), suppress(FileNotFoundError):
+            os.chmod(self.path, stat.S_IMODE(os.stat(other.path).st_mode))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with self.guard(), system.locked((self.parent / f"{ASIDE_PREFIX}{self.name[:200]}.lock").path):
+            yield
 
     def remove(self) -> None:
         with self.guard():
@@ -196,3 +227,52 @@ class LocalLocation(Location):
                 shutil.rmtree(self.path)
             else:
                 os.remove(self.path)
+
+
+class _Walk:
+    """One search below a folder. Links wait until the real folders are done, so that a folder keeps its own name."""
+
+    def __init__(self, top: str, containing: str, unreadable: list[Unreadable] | None) -> None:
+        self.found: list[Entry] = []
+        # The links to folders.
+        self.links: list[str] = []
+        self._folders, self._containing, self._unreadable = [top], containing, unreadable
+
+    def scan_folders(self) -> None:
+        for folder in self._folders:
+            self._scan(folder, self._folders)
+
+    def scan_links(self) -> None:
+        seen = set(map(_identity, self._folders if self.links else []))
+        self.links.sort()
+        for folder in self.links:
+            if (identity := _identity(folder)) not in seen:
+                seen.add(identity)
+                self._scan(folder, self.links)
+
+    def _scan(self, folder: str, waiting: list[str]) -> None:
+        start = folder.rstrip("/") + "/"
+        try:
+            items = list(os.scandir(folder))
+        except OSError as error:
+            return self._failed(folder, error)
+        for item in items:
+            try:
+                if item.is_dir(follow_symlinks=False) and not system.is_junction(item):
+                    if item.name not in _SYSTEM_FOLDERS:
+                        waiting.append(start + item.name)
+                elif item.is_dir():
+                    self.links.append(start + item.name)
+                elif self._containing in item.name and item.is_file():
+                    self.found.append(LocalLocation(start + item.name)._entry(system.status_of(item)))
+            except OSError as error:
+                self._failed(start + item.name, error)
+
+    def _failed(self, path: str, error: OSError) -> None:
+        # What was deleted since it was listed is no longer part of the folder, and a link in a circle holds nothing.
+        if isinstance(error, FileNotFoundError) or error.errno == errno.ELOOP:
+            return
+        location = LocalLocation(path)
+        if self._unreadable is None or path == self._folders[0]:
+            raise location.failure(error) from error
+        self._unreadable.append(Unreadable(location, location.failure(error)))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeAlias
 
-from tfwire.errors import AccessError, MissingFileError, TfwireError
+from tfwire.errors import AccessError, MissingFileError, OutputExistsError, TfwireError
 
 if TYPE_CHECKING:
     from numpy import uint8
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 PathArg: TypeAlias = "str | os.PathLike[str] | Location"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Buffer: TypeAlias = "bytes | bytearray | memoryview | NDArray[uint8]"
+# How the names of unfinished output and of lock files start. Readers pass over these.
+ASIDE_PREFIX = ".tfwire-"
 
 
 class Entry(NamedTuple):
@@ -27,6 +29,13 @@ class Entry(NamedTuple):
     is_dir: bool
     # Changes when the file is written or replaced.
     version: object
+
+
+class Unreadable(NamedTuple):
+    """A folder that could not be listed, or a file that could not be opened."""
+
+    location: Location
+    error: AccessError
 
 
 class Reader(ABC):
@@ -53,11 +62,17 @@ class Reader(ABC):
 
 
 class Location(ABC):
-    """A file or folder, local or remote. It can be pickled, and `str` shows it without credentials."""
+    """A file or folder, local or remote. It can be pickled, and `str` shows it without credentials.
+
+    Its `path` has forward slashes on every system. What is not abstract here is right for a store without links,
+    modes or locks.
+    """
 
     is_local: bool
     # How many requests are worth keeping in flight.
     concurrency: int
+    # The shortest time between two looks for changes, in seconds.
+    poll_interval: float = 0.0
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -82,8 +97,15 @@ class Location(ABC):
         """The files and folders directly inside, by name."""
 
     @abstractmethod
-    def walk(self, containing: str = "") -> list[Entry]:
-        """Every file below this folder whose name contains the text, in no particular order."""
+    def walk(self, containing: str = "", unreadable: list[Unreadable] | None = None) -> list[Entry]:
+        """Every file below this folder whose name contains the text, in no particular order.
+
+        A sub-folder or file that cannot be looked at is added to `unreadable`. Without that list, it is an error.
+        """
+
+    def contents(self) -> dict[Location, bool]:
+        """The files below this folder and the links there that lead somewhere, each with whether it is a link."""
+        return {entry.location: False for entry in self.walk()}
 
     @abstractmethod
     def open(self) -> Reader: ...
@@ -101,11 +123,36 @@ class Location(ABC):
 
     @abstractmethod
     def replace(self, target: Location) -> None:
-        """Move this file or folder onto `target`; atomically where it is local."""
+        """Move this file onto `target`, atomically where it is local. A folder moves only to a free name."""
+
+    def move(self, target: Location) -> None:
+        """Move this file or folder to a free name, or raise `OutputExistsError`."""
+        if target.exists():
+            raise target.exists_already()
+        self.replace(target)
 
     @abstractmethod
     def remove(self) -> None:
-        """Delete this file, or this folder with all in it."""
+        """Delete this file, or this folder with all in it, which must be one that tfwire made."""
+
+    def remove_if_empty(self) -> None:  # noqa: B027
+        """Delete this folder unless something is in it. On an object store, an empty folder is gone by itself."""
+
+    def copy_mode(self, other: Location) -> None:  # noqa: B027
+        """Take the permissions of another file, if that exists, so that what was private stays private."""
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Take turns with the other threads and processes that lock this name, where the file system has locks."""
+        yield
+
+    def first_held(self, others: Iterable[Location]) -> Location | None:
+        """The first of `others` that is this very file or folder, or lies below it."""
+        return next((other for other in others if f"{other}/".startswith(f"{self}/")), None)
+
+    def below(self, folder: Location) -> str:
+        """The rest of this path after that of a folder which it starts with."""
+        return self.public_path[len(folder.public_path) :].lstrip("/")
 
     @property
     def public_path(self) -> str:
@@ -132,6 +179,10 @@ class Location(ABC):
             return self.stat()
         except MissingFileError:
             return None
+
+    def exists(self) -> bool:
+        """Whether the name is taken, if only by a link that leads nowhere."""
+        return self.find() is not None
 
     def read(self, limit: int | None = None) -> bytes:
         """The whole file, or at most its first `limit` bytes."""
@@ -164,6 +215,9 @@ class Location(ABC):
         except OSError as error:
             raise self.failure(error) from error
 
+    def exists_already(self) -> OutputExistsError:
+        return OutputExistsError(f"{self}: exists already; pass --force (overwrite=True) to replace it")
+
     def short_read(self, offset: int, size: int) -> AccessError:
         return AccessError(
             f"{self}: could not read bytes {offset} to {offset + size}; "
@@ -189,18 +243,3 @@ class Location(ABC):
 
     def __hash__(self) -> int:
         return hash(self.path)
-
-
-def locate(path: PathArg, storage_options: StorageOptions = None) -> Location:
-    """Resolve a path or an fsspec URL."""
-    if isinstance(path, Location):
-        return path
-    text = os.fspath(path)
-    if "://" in text and not text.startswith("file://"):
-        from tfwire.files.remote import locate_url
-
-        return locate_url(text, storage_options or {})
-    from tfwire.files.local import LocalLocation
-
-    text = os.path.expanduser(text.removeprefix("file://"))
-    return LocalLocation(text.rstrip("/") or text or ".")

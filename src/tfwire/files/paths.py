@@ -1,0 +1,23 @@
+"""From what a user types, a path or a URL, to its location."""
+
+from __future__ import annotations
+
+import os
+
+from tfwire.files import system
+from tfwire.files.local import LocalLocation
+from tfwire.files.location import Location, PathArg, StorageOptions
+
+
+def locate(path: PathArg, storage_options: StorageOptions = None) -> Location:
+    """Resolve a local path or an fsspec URL. This reads nothing, so the path need not exist."""
+    if isinstance(path, Location):
+        return path
+    text = os.fspath(path)
+    if text.startswith("file://"):
+        text = system.file_url_path(text)
+    elif "://" in text and not os.path.splitdrive(text)[0]:
+        from tfwire.files.remote import locate_url
+
+        return locate_url(text, storage_options or {})
+    return LocalLocation(system.with_slashes(os.path.expanduser(text)) or ".")
