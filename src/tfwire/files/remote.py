@@ -104,7 +104,7 @@ class RemoteLocation(Location):
             entries = self._entries(self.fs.ls(self.path, detail=True))
             return sorted(entries, key=lambda entry: entry.location.path)
 
-    def walk(self, containing: str = "") -> list[Entry]:
+    def walk(self, containing: str = "", unreadable: object = None) -> list[Entry]:
         with self.guard():
             self.fs.invalidate_cache()
             found = self.fs.find(self.path, detail=True).values()
