@@ -1,0 +1,216 @@
+"""The places where frameworks record hyperparameters, each turned into a flat dictionary."""
+
+from __future__ import annotations
+
+import json
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from tfwire.errors import AccessError, MissingFileError, TfwireWarning
+from tfwire.files import Location
+from tfwire.files.workers import ordered_map
+from tfwire.protos import Summary
+from tfwire.protos.hparams import HParamsPluginData
+
+# The values are numbers, booleans, text or None. A list is JSON text.
+Hparams: TypeAlias = dict[str, Any]
+
+# transformers logs its training arguments and the model's configuration as JSON under these tags.
+_ARGUMENTS, _MODEL = TEXT_TAGS = ("args/text_summary", "model_config/text_summary")
+# Lightning's and Ray Tune's, which lie beside the event files.
+FILE_NAMES = ("hparams.yaml", "params.json")
+MAX_FILE_BYTES = 1 << 20
+# YAML's aliases let a small file stand for a huge tree.
+MAX_VALUES = 100_000
+_STANDARD_TAG = "tag:yaml.org,2002:"
+
+
+def flattened(nested: Mapping[Any, Any], prefix: str = "") -> Hparams:
+    """Nested names are joined with a slash, as Lightning and Ray Tune join them in event files."""
+    flat: Hparams = {}
+    for name, value in nested.items():
+        if isinstance(value, dict) and value:
+            flat.update(flattened(value, f"{prefix}{name}/"))
+        else:
+            flat[f"{prefix}{name}"] = json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value
+    return flat
+
+
+def _python(value: Any) -> Any:
+    """A google.protobuf.Value as the Python value that JSON would give."""
+    field = value.WhichOneof("kind")
+    if field == "list_value":
+        return list(map(_python, value.list_value.values))
+    if field == "struct_value":
+        return {name: _python(item) for name, item in value.struct_value.fields.items()}
+    return None if field in (None, "null_value") else getattr(value, field)
+
+
+def _from_plugin(value: Summary.Value) -> Hparams | None:
+    content = HParamsPluginData.FromString(value.metadata.plugin_data.content)
+    if not content.HasField("session_start_info"):
+        return None
+    recorded = content.session_start_info.hparams
+    # Most values are numbers other than 0 or text, and asking for those first halves the time.
+    return flattened(
+        {name: (one := recorded[name]).number_value or one.string_value or _python(one) for name in recorded}
+    )
+
+
+def _from_json(text: bytes) -> Hparams:
+    parsed = json.loads(text)
+    if not isinstance(parsed, dict):
+        raise ValueError("it holds no names with values")
+    return flattened(parsed)
+
+
+@lru_cache(1 << 14)
+def _plain_scalar(text: str) -> Any:
+    """What unquoted text means in YAML. A date stays text."""
+    import yaml
+
+    loader = yaml.SafeLoader("")
+    tag = loader.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    if tag.removeprefix(_STANDARD_TAG) in ("int", "float", "bool", "null"):
+        return loader.construct_object(yaml.ScalarNode(tag, text))
+    return text
+
+
+def _from_yaml(text: bytes) -> Hparams:
+    """Builds only numbers, text, lists and dictionaries from the parser's events, so no tag can run code."""
+    import yaml
+
+    # By anchor: the value, and how many values it holds.
+    anchors: dict[str, tuple[Any, int]] = {}
+    count = 0
+
+    def build(event: Any) -> Any:
+        nonlocal count
+        before, kind = count, type(event)
+        if kind is yaml.AliasEvent:
+            value, size = anchors.get(event.anchor, (f"*{event.anchor}", 1))
+            if (count := count + size) > MAX_VALUES:
+                raise ValueError(f"it stands for more than {MAX_VALUES:,} values")
+            return value
+        count += 1
+        if kind is yaml.ScalarEvent:
+            value = _plain_scalar(event.value) if event.implicit[0] else event.value
+        else:
+            value = []
+            while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+                value.append(build(inner))
+            if kind is yaml.MappingStartEvent:
+                value = dict(zip(map(str, value[::2]), value[1::2], strict=True))
+        if event.tag and event.tag != f"{_STANDARD_TAG}python/tuple":
+            value = _tagged(event.tag.replace(_STANDARD_TAG, "!!"), value)
+        if event.anchor:
+            anchors[event.anchor] = value, count - before
+        return value
+
+    events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    try:
+        parsed = next((build(event) for event in events if isinstance(event, yaml.NodeEvent)), None) or {}
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
+    if not isinstance(parsed, dict):
+        raise ValueError("it holds no names with values")
+    return flattened(parsed)
+
+
+def _tagged(tag: str, value: Any) -> Any:
+    """A Python object stays text. Only those that merely hold names and values are opened up."""
+    if tag in ("!!int", "!!float", "!!bool", "!!null"):
+        return _plain_scalar(str(value))
+    if tag in ("!!str", "!!map", "!!seq"):
+        return value
+    if isinstance(value, dict) and tag.endswith(("argparse.Namespace", ".AttributeDict")):
+        return value.get("dictitems", value)
+    return f"{tag} {value if isinstance(value, str) else json.dumps(value, sort_keys=True)}".rstrip()
+
+
+def read_hparam_files(folder: Location) -> tuple[Hparams, list[str]]:
+    """What the files of `FILE_NAMES` in a folder hold, and a message for each that could not be read."""
+    found: Hparams = {}
+    problems = []
+    for name, parse in zip(FILE_NAMES, (_from_yaml, _from_json), strict=True):
+        file = folder / name
+        try:
+            # Reading a pipe of that name would never end, and a pipe has no size.
+            if (size := file.stat().size) > MAX_FILE_BYTES:
+                raise ValueError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
+            if size:
+                file.read_into(data := bytearray(size), 0)
+                found |= parse(bytes(data))
+        except MissingFileError:
+            pass
+        except AccessError as error:
+            problems.append(f"{error}; its hyperparameters are left out")
+        except (ValueError, RecursionError) as error:
+            problems.append(f"{file}: {error}; its hyperparameters are left out")
+    return found, problems
+
+
+def same_value(first: object, second: object) -> bool:
+    return first == second or all(isinstance(value, float) and math.isnan(value) for value in (first, second))
+
+
+class HparamSets:
+    """Collects the hyperparameters of each folder from all sources."""
+
+    def __init__(self) -> None:
+        # By folder, then by the tag of the text, or "" for TensorBoard's plugin.
+        self._logged: dict[str, dict[str, list[Hparams]]] = defaultdict(dict)
+        self._files: dict[str, Hparams] = {}
+
+    def add_value(self, folder: str, value: Summary.Value) -> None:
+        """Take a value of the hparams plugin, or a text with one of `TEXT_TAGS`. Others are passed over."""
+        if value.tag not in TEXT_TAGS:
+            source, found = "", _from_plugin(value)
+        else:
+            try:
+                source, found = value.tag, _from_json(b"".join(value.tensor.string_val))
+            except (ValueError, RecursionError):  # People log their own prose under "args" too.
+                return
+        if found is not None:
+            self._logged[folder].setdefault(source, []).append(found)
+
+    def add_files(self, folders: Mapping[str, Location]) -> None:
+        """Read the files of `FILE_NAMES` in these folders, and warn of any that cannot be read."""
+        first = next(iter(folders.values()), None)
+        workers = 1 if first is None or first.is_local else first.concurrency
+        for name, (found, problems) in zip(
+            folders, ordered_map(read_hparam_files, folders.values(), workers), strict=True
+        ):
+            self._files[name] = found
+            for problem in problems:
+                warnings.warn(problem, TfwireWarning, stacklevel=2)
+
+    def forget(self, folder: str) -> None:
+        self._logged.pop(folder, None)
+        self._files.pop(folder, None)
+
+    def _of(self, folder: str) -> list[Hparams]:
+        logged, file = self._logged.get(folder, {}), self._files.get(folder, {})
+        arguments, model = logged.get(_ARGUMENTS, [{}]), logged.get(_MODEL, [{}])[-1]
+        model = {f"model_config/{name}" if name in arguments[-1] else name: value for name, value in model.items()}
+        if "" in logged:
+            sets = [model | arguments[-1] | own for own in logged[""]]
+        else:
+            sets = [model | own for own in arguments if own or model or file]
+        if not file:
+            return sets
+        # The event file wins, since the file beside it may be from an earlier job. But where both agree the file
+        # knows the type: torch logs booleans as numbers, and Lightning logs None as text.
+        return [file | {name: value for name, value in own.items() if not _restates(value, file, name)} for own in sets]
+
+    def by_folder(self) -> dict[str, list[Hparams]]:
+        """Each folder's sets in the order recorded, with what its other sources add to them."""
+        return {folder: sets for folder in sorted({*self._logged, *self._files}) if (sets := self._of(folder))}
+
+
+def _restates(logged: object, file: Hparams, name: str) -> bool:
+    return name in file and (logged == file[name] or (logged == "None" and file[name] is None))
