@@ -1,1 +1,1 @@
-"""Data sets of tf.Example records."""
+"""Data sets: TFRecord files of Example and SequenceExample messages, as Arrow tables and as batches for training."""
