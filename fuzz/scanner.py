@@ -9,7 +9,7 @@ from tests import logs
 from tests.events.arbitrary import Encoder
 from tfwire.events.decode.values import decode_values
 from tfwire.protos import Event
-from tfwire.wire.framing import Fetched, Piece, frame_pieces
+from tfwire.wire.framing import frame_bytes
 from tfwire.wire.records import frame
 
 
@@ -25,12 +25,7 @@ def seeds():
 
 
 def check(data):
-    record = np.frombuffer(frame(data), np.uint8)
-
-    def read_into(_, buffer, offset):
-        buffer[:] = record[offset : offset + len(buffer)]
-
-    values = decode_values(False, *frame_pieces(Fetched([Piece(0, len(record), len(record))], read_into))[:2])
+    values = decode_values(frame_bytes(frame(data)).records)
     try:
         event = Event.FromString(data)
     except DecodeError:

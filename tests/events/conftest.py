@@ -1,7 +1,7 @@
 import pytest
 
 from tfwire.files.local import LocalLocation
-from tfwire.records import chunks
+from tfwire.records import chunks, plan
 from tfwire.wire import framing, headers
 
 
@@ -14,8 +14,8 @@ def chunking(monkeypatch):
         monkeypatch.setattr(LocalLocation, "concurrency", workers)
         monkeypatch.setattr(framing, "_READ_AHEAD", 16 + size % 50)
         monkeypatch.setattr(framing, "_SPARE", size % 300)
-        for module in (chunks, headers):
-            monkeypatch.setattr(module, "HOP_FROM_BYTES", 16 if size % 2 else 512)
-        monkeypatch.setattr(chunks, "_LARGE_VALUE", [16, 48, 512][size % 3])
+        for module in (plan, headers):
+            monkeypatch.setattr(module, "FOLLOW_FROM_BYTES", 16 if size % 2 else 512)
+        monkeypatch.setattr(plan, "_LARGE_VALUE", [16, 48, 512][size % 3])
 
     return choose

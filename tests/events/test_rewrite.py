@@ -6,7 +6,7 @@ import tfwire
 from tests import logs
 from tests.events.arbitrary import Encoder, scalars_in
 from tests.logs import points
-from tfwire.events.rewrite import edits
+from tfwire.events.rewrite import changes
 from tfwire.files import local
 from tfwire.protos import Event, GraphDef, Summary
 
@@ -32,7 +32,7 @@ def test_with_no_option_it_copies_every_intact_record(source, tmp_path):
 @pytest.mark.parametrize("seed", range(30))
 def test_edits_equal_the_same_edits_by_the_protobuf_runtime(seed, tmp_path, chunking, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr(edits, "_LARGE_TAIL", [1, 20, 1 << 14][seed % 3])
+    monkeypatch.setattr(changes, "_LARGE_TAIL", [1, 20, 1 << 14][seed % 3])
     monkeypatch.setattr(local, "_WRITE_BYTES", 997)
     encoder, expected = Encoder(rng, rng.choice([0, 0.2])), []
     for shift, run in enumerate("ab"):
@@ -92,9 +92,8 @@ def test_the_survivors_read_as_they_did(seed, tmp_path, chunking):
     tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", latest=True, steps=(10, 50), every=3)
     chosen = scalars_in(tfwire.read_scalars(tmp_path / "in", latest=True, steps=(10, 50)))
     for tag in "xy":
-        assert (
-            scalars_in(tfwire.read_scalars(tmp_path / "out", tags=tag)) == [row for row in chosen if row[1] == tag][::3]
-        )
+        own = [row for row in chosen if row[1] == tag]
+        assert scalars_in(tfwire.read_scalars(tmp_path / "out", tags=tag)) == [*own[:-1:3], own[-1]]
     described = [
         v.tag for event in tfwire.read_events(tmp_path / "out") for v in event.summary.value if v.HasField("metadata")
     ]
@@ -107,7 +106,7 @@ def test_the_survivors_read_as_they_did(seed, tmp_path, chunking):
         ({"drop": ["images", "grad/*", "graphs"]}, {"scalars": 10, "hparams": 2}),
         ({"keep": ["scalars", "kind:graphs"], "drop": "tag:loss"}, {"scalars": 10, "graphs": 2}),
         ({"keep": "pic", "runs": "a"}, {"images": 1}),
-        ({"steps": (3, None), "every": 2}, {"scalars": 4, "hparams": 2, "graphs": 2}),
+        ({"steps": (1, None), "every": 2}, {"scalars": 12, "images": 2, "hparams": 2, "graphs": 2}),
     ],
 )
 def test_what_is_kept(source, tmp_path, options, kept):

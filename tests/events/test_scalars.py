@@ -2,7 +2,6 @@ import json
 import math
 import multiprocessing
 import os
-import random
 import subprocess
 import sys
 from collections import Counter
@@ -107,29 +106,6 @@ def test_paths_without_logs(tmp_path):
     for name, message in [("gone", "no such file"), (".", "no event files"), ("notes.txt", "not an event file")]:
         with pytest.raises(tfwire.TfwireError, match=f"{tmp_path / name}: {message}"):
             tfwire.read_scalars(tmp_path / name)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_latest_is_the_rule_applied_point_by_point(seed, tmp_path, chunking):
-    rng, expected = random.Random(seed), []
-    for run in "abc":
-        written = [(rng.choice("xy"), rng.randrange(-5, 30) * 10 ** (seed * 2), index) for index in range(60)]
-        events = [made for tag, step, n in written for made in (logs.scalar(tag, step, n), logs.image(tag, step))]
-        logs.write(tmp_path / run, events)
-        kept = []
-        for tag, step, index in written:
-            kept = [point for point in kept if point[0] != tag or point[1] < step] + [(tag, step, index)]
-        expected += kept
-    chunking(rng.choice([700, 9000]), 2)
-    assert points(tfwire.read_scalars(tmp_path, latest=True)) == expected
-    assert points(tfwire.scan_scalars(tmp_path, latest=True).read_all()) == expected
-    assert points(tfwire.keep_latest(tfwire.read_scalars(tmp_path))) == expected
-    assert points(tfwire.read_images(tmp_path, latest=True), "tag", "step") == [point[:2] for point in expected]
-
-
-def test_latest_comes_before_the_step_filter(tmp_path):
-    logs.write(tmp_path, logs.curve("x", [1, 5, 6, 2]))
-    assert points(tfwire.read_scalars(tmp_path, latest=True, steps=(5, 6))) == []
 
 
 def test_an_executor_of_processes(sweep):

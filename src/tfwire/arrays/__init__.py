@@ -5,3 +5,5 @@ from numpy.typing import NDArray
 
 # Positions, counts and row numbers.
 Index = NDArray[np.int64]
+# A truth value for each row.
+Flags = NDArray[np.bool_]

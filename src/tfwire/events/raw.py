@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 from google.protobuf.message import DecodeError
 
 from tfwire.events.decode.values import scan_events
-from tfwire.events.runs import EventFile, Logs, list_logs
+from tfwire.events.runs import Logs, list_logs
 from tfwire.files import PathArg, locate
 from tfwire.names import Names
 from tfwire.protos import Event, GraphDef, MetaGraphDef
 from tfwire.protos.codec import M
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import DamageLog
+from tfwire.records.places import RecordFile
 from tfwire.wire.scan import key_of
 
 if TYPE_CHECKING:
@@ -25,24 +26,24 @@ def read_events(
     path: Logs, *, runs: Names = None, strict: bool = False, storage_options: StorageOptions = None
 ) -> Iterator[Event]:
     """Every intact event, file after file, as a message. For values, the table readers are far quicker."""
-    reader = ChunkReader(list_logs(path, runs, storage_options).files, DamageLog(strict))
+    listing = list_logs(path, runs, storage_options)
+    reader = ChunkReader(listing.files, DamageLog(strict, listing.unreadable))
     return _messages(reader, Event)
 
 
 def read_records(path: PathArg, message: type[M], *, storage_options: StorageOptions = None) -> Iterator[M]:
     """The messages in any uncompressed TFRecord file, such as one of Examples. Damage raises."""
-    location, size, _, version = locate(path, storage_options).stat()
-    return _messages(ChunkReader([EventFile(".", location.name, location, size, version)], DamageLog(True)), message)
+    return _messages(ChunkReader([locate(path, storage_options).stat()], DamageLog(True)), message)
 
 
-def _messages(reader: ChunkReader, message: type[M]) -> Iterator[M]:
+def _messages(reader: ChunkReader[RecordFile], message: type[M]) -> Iterator[M]:
     cause = f"not a valid {message.__qualname__}"
-    for chunk in reader.read(lambda records, _: records):
+    for chunk in reader.read(lambda records: records):
         for index, payload in enumerate(chunk.content.payloads):
             try:
                 yield message.FromString(payload)  # type: ignore[arg-type]
             except DecodeError:
-                reader.damage.extend(chunk.unreadable(chunk.content.spans[index : index + 1], cause))
+                reader.damage.extend(chunk.invalid(chunk.content.spans[index : index + 1], cause))
     reader.damage.warn()
 
 
@@ -50,20 +51,21 @@ def read_graphs(
     path: Logs, *, runs: Names = None, strict: bool = False, storage_options: StorageOptions = None
 ) -> dict[str, GraphDef]:
     """The last graph that each run logged, by run. A graph inside a MetaGraphDef counts where there is no other."""
-    reader = ChunkReader(list_logs(path, runs, storage_options).files, DamageLog(strict))
+    listing = list_logs(path, runs, storage_options)
+    reader = ChunkReader(listing.files, DamageLog(strict, listing.unreadable))
     found: dict[str, dict[str, GraphDef]] = {"meta_graph_def": {}, "graph_def": {}}
-    for chunk in reader.read(lambda records, _: scan_events(records)):
+    for chunk in reader.read(scan_events):
         for field, graphs in found.items():
             stored = chunk.content.last(key_of(Event, field))
             stored = stored[stored.present]
-            for index, (piece, data) in enumerate(zip(chunk.piece_at(stored.starts), map(bytes, stored), strict=True)):
+            for index, (file, data) in enumerate(zip(chunk.locate(stored).file, map(bytes, stored), strict=True)):
                 try:
                     graph = (
                         GraphDef.FromString(data) if field == "graph_def" else MetaGraphDef.FromString(data).graph_def
                     )
                 except DecodeError:
-                    reader.damage.extend(chunk.unreadable(stored[index : index + 1], "not a valid graph"))
+                    reader.damage.extend(chunk.invalid(stored[index : index + 1], "not a valid graph"))
                 else:
-                    graphs[reader.files[chunk.task.first_file + piece].run] = graph
+                    graphs[reader.files[file].run] = graph
     reader.damage.warn()
     return dict(sorted((found["meta_graph_def"] | found["graph_def"]).items()))

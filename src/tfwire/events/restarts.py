@@ -1,22 +1,159 @@
-"""TensorBoard's Rust restart rule: a point removes the earlier ones of its series at its step or later."""
+"""The restart rule: which points belong to an attempt that a later one replaced.
+
+A pass is a part of one series that one session wrote without the step going back. A later pass replaces the points of
+an earlier one from its own first step on, but only if both of these hold:
+
+- It began after the earlier one's writer had ended. Writers that overlap in time, such as ranks, replace nothing.
+- It comes from training: it has two steps or more, or its session goes through three or more. A lone evaluation
+  replaces nothing.
+
+A purge replaces every tag's points from its step on, in the sessions of the run that had ended by then.
+"""
 
 from __future__ import annotations
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index
+from tfwire.arrays import Flags, Index
 from tfwire.arrays.grouping import compact, group_rows
+from tfwire.events.kinds import Kind
+from tfwire.events.points import Points
+from tfwire.events.sessions import NO_PURGE, Sessions
+
+# A job that evaluates once may also log its settings at step 0, which makes one rise.
+_TRAINING_RISES = 2
 
 
-def survivors(series: Index, steps: Index) -> NDArray[np.bool_]:
-    """Which points, in the order read, have a lower step than all later points of their series."""
-    keep = np.ones(len(steps), bool)
+class Passes(NamedTuple):
+    """A row for each pass, by series and then in the order written."""
+
+    # The rows of the points, pass after pass, and how many each pass has.
+    order: Index
+    sizes: Index
+    series: Index
+    session: Index
+    first_step: Index
+    last_step: Index
+    # When its writer began and ended, as far as this series is concerned.
+    start: NDArray[np.float64]
+    end: NDArray[np.float64]
+    training: Flags
+
+
+def find_passes(series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], facts: Any) -> Passes:
+    """There must be at least one point. `facts` are those of `Sessions`."""
     order, sizes = group_rows(series)
-    distinct, ranks = compact(steps)
-    # Each series lies above the one before, so one running minimum serves them all.
-    lifted = ranks.take(order) + np.repeat(np.arange(len(sizes)) * len(distinct), sizes)
-    if not (lifted[1:] > lifted[:-1]).all():
-        lowest_later = np.minimum.accumulate(lifted[::-1])[::-1]
-        keep[order[:-1][lifted[:-1] >= lowest_later[1:]]] = False
+    steps, sessions = step.take(order), session.take(order)
+    # Marks where a series has its first point in a session, with a mark at the end as well.
+    opens = np.ones(len(order) + 1, bool)
+    opens[1:-1] = sessions[1:] != sessions[:-1]
+    opens[sizes.cumsum()] = True
+    begins = opens.copy()
+    begins[1:-1] |= steps[1:] < steps[:-1]
+    bounds = np.flatnonzero(begins)
+    first, last, own = order[bounds[:-1]], order[bounds[1:] - 1], facts[sessions[bounds[:-1]]]
+    opening, closing = opens[bounds[:-1]], opens[bounds[1:]]
+    start, end = np.fmin(wall_time[first], wall_time[last]), np.fmax(wall_time[first], wall_time[last])
+    return Passes(
+        order,
+        np.diff(bounds),
+        series[first],
+        session[first].astype(np.int64),
+        step[first],
+        step[last],
+        np.where(opening, np.fmin(start, own["start"]), start),
+        np.where(closing, np.fmax(end, own["end"]), end),
+        (step[last] > step[first]) | opening & (own["rises"] >= _TRAINING_RISES),
+    )
+
+
+def _lowest_later(group: Index, start: NDArray[Any], end: NDArray[Any], steps: Index) -> Index:
+    """For each row, the lowest of the `steps` of the rows in its group that start after it ends, or NO_PURGE.
+
+    Where the times are equal, the order of the rows decides.
+    """
+    count, (distinct, ranks), (_, group) = len(group), compact(np.append(steps, NO_PURGE)), compact(group)
+    # Each row appears twice on one timeline: its start carries its step, and its end asks for the lowest one after it.
+    times = np.nan_to_num(np.stack([np.fmin(start, end), np.fmax(start, end)], axis=1)).reshape(-1)
+    carried = np.stack([ranks[:-1], np.full(count, ranks[-1])], axis=1).reshape(-1)
+    timeline = np.lexsort((times, group.repeat(2)))[::-1]
+    # Lifting each group above the one before it lets one running minimum serve them all.
+    lift = group.take(timeline // 2) * len(distinct)
+    lowest = np.empty(2 * count, np.int64)
+    lowest[timeline] = np.minimum.accumulate(carried.take(timeline) + lift) - lift
+    return distinct.take(lowest[1::2])
+
+
+def _purged_from(facts: Any) -> Index:
+    """For each session, the step from which a later one purged it."""
+    if (facts["purge"] == NO_PURGE).all():
+        return facts["purge"]  # type: ignore[no-any-return]
+    written, steps = np.argsort(facts["first"], kind="stable"), np.empty(len(facts), np.int64)
+    steps[written] = _lowest_later(*(facts[name][written] for name in ("run", "start", "end", "purge")))
+    return steps
+
+
+def survivors(series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], sessions: Sessions) -> Flags:
+    """Which points no restart replaced. The points of each series must be in the order written."""
+    keep = np.ones(len(step), bool)
+    if not len(step):
+        return keep
+    passes = find_passes(series, step, wall_time, session, sessions.facts)
+    replaced = _lowest_later(
+        passes.series, passes.start, passes.end, np.where(passes.training, passes.first_step, NO_PURGE)
+    )
+    replaced = np.minimum(replaced, _purged_from(sessions.facts).take(passes.session))
+    if (replaced <= passes.last_step).any():
+        limits = replaced.repeat(passes.sizes)
+        keep[passes.order] = (step.take(passes.order) < limits) | (limits == NO_PURGE)
     return keep
+
+
+def identical_repeats(series: Index, step: Index, value: NDArray[np.float64]) -> Flags:
+    """Where all points of a series at one step have the same value, this marks all of them but the last.
+
+    Where the values differ it marks none, since leaving out some of them would change their mean.
+    """
+    repeats = np.zeros(len(step), bool)
+    order, sizes = group_rows(series)
+    steps = step.take(order)
+    rising = steps[1:] > steps[:-1]
+    rising[sizes.cumsum()[:-1] - 1] = True
+    if rising.all():
+        return repeats
+    # Only the series whose steps do not simply rise need sorting.
+    group = np.arange(len(sizes)).repeat(sizes)
+    order = order[np.isin(group, group[1:][~rising])]
+    order = order[np.lexsort((step.take(order), series.take(order)))]
+    series, steps, values = series.take(order), step.take(order), value.take(order)
+    again = (series[1:] == series[:-1]) & (steps[1:] == steps[:-1])
+    same = (values[1:] == values[:-1]) | np.isnan(values[1:]) & np.isnan(values[:-1])
+    cell = np.cumsum(~again)
+    repeats[order[:-1]] = again & ~np.isin(cell, cell[again & ~same])
+    return repeats
+
+
+def latest_points(points: Points, sessions: Sessions) -> tuple[Flags, int]:
+    """What `latest=True` keeps of whole series, and how many points were replaced rather than merely repeated."""
+    series = points.series * len(Kind) + points.kind
+    keep = survivors(series, points.step, points.wall_time, points.session, sessions)
+    # Every set of hyperparameters is logged at step 0 under one tag, and none replaces another.
+    keep |= points.kind == Kind.HPARAMS
+    replaced, scalars = len(keep) - int(np.count_nonzero(keep)), keep & (points.kind == Kind.SCALARS)
+    rows = slice(None) if scalars.all() else np.flatnonzero(scalars)
+    keep[rows] = ~identical_repeats(series[rows], points.step[rows], points.scalar[rows])
+    return keep, replaced
+
+
+def surviving_rows(
+    run: NDArray[Any], tag: NDArray[Any], step: Index, wall_time: NDArray[Any], file: NDArray[Any] | None = None
+) -> Flags:
+    """As `survivors`, from the columns of a table. It holds no purges, and tells writers apart only by `file`."""
+    run, file = run.astype(np.int64), np.zeros(len(run), np.int64) if file is None else file.astype(np.int64)
+    order, _ = group_rows(run * (file.max(initial=0) + 1) + file)
+    session = np.empty(len(run), np.int64)
+    sessions, session[order] = Sessions.of_rows(run[order], file[order], step[order], wall_time[order])
+    return survivors(run * (int(tag.max(initial=0)) + 1) + tag, step, wall_time, session, sessions)

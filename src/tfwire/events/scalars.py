@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from tfwire.arrays import arrow
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, Selection
+from tfwire.events.points import Points
+from tfwire.events.reader import LogReader, Options, table_schema, takes_options
+from tfwire.events.selection import Selection
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tfwire.events.runs import Logs
+    from tfwire.events.runs import EventFile, Logs
     from tfwire.events.steps import Steps
     from tfwire.files import StorageOptions
     from tfwire.names import Names
@@ -22,13 +24,12 @@ if TYPE_CHECKING:
 FIELDS = [("value", pa.float64())]
 
 
-def scalar_table(selection: Selection, batches: Sequence[Rows], schema: pa.Schema) -> pa.Table:
-    batches = [rows for rows in batches if len(rows.run)]
-    parts = zip(selection.key_columns(batches), batches, strict=True)
-    return pa.Table.from_batches(
-        [pa.RecordBatch.from_pydict({**keys, "value": arrow.from_numpy(rows.scalar)}, schema) for keys, rows in parts],
-        schema,
-    )
+def scalar_table(selection: Selection, parts: Sequence[Points], files: Sequence[EventFile] = ()) -> pa.Table:
+    """The table of some points of scalars. It has a file column if the scanned `files` are given."""
+    parts, schema = [points for points in parts if len(points.run)], table_schema(FIELDS, bool(files))
+    columns = zip(selection.key_columns(parts, files), parts, strict=True)
+    batches = [{**keys, "value": arrow.from_numpy(points.scalar)} for keys, points in columns]
+    return pa.Table.from_batches([pa.RecordBatch.from_pydict(batch, schema) for batch in batches], schema)
 
 
 def read_scalars(
@@ -49,7 +50,7 @@ def read_scalars(
         path: A log directory, an event file or a list of either; local, or an fsspec URL.
         runs, tags: A name or glob, or a list of them. One that matches nothing raises.
         steps: (first, last), both included; None leaves an end open.
-        latest: Leave out the points that a restart superseded, as TensorBoard does.
+        latest: Leave out the points that a restart replaced, and identical repeats.
         strict: Raise DamagedFileError at damage, instead of warning and reading on.
         with_file: Add a `file` column, which tells restarts and ranks apart.
         executor: Decode on this instead of on a thread for each core.
@@ -67,11 +68,12 @@ def read_scalars(
         executor=executor,
         storage_options=storage_options,
     )
-    table = scalar_table(reader, list(reader.rows()), reader.schema(FIELDS))
+    table = scalar_table(reader, list(reader.points()), reader.named_files)
     reader.finish()
     return table
 
 
+@takes_options
 def scan_scalars(path: Logs, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """The rows of `read_scalars` as a stream, in bounded memory. With `latest`, it holds one run at a time."""
     reader = LogReader(path, [Kind.SCALARS], **options)
@@ -79,5 +81,5 @@ def scan_scalars(path: Logs, **options: Unpack[Options]) -> pa.RecordBatchReader
 
 
 def scalar_batches(reader: LogReader) -> Iterator[pa.RecordBatch]:
-    for rows in reader.rows():
-        yield from scalar_table(reader, [rows], reader.schema(FIELDS)).to_batches()
+    for points in reader.points():
+        yield from scalar_table(reader, [points], reader.named_files).to_batches()

@@ -12,7 +12,7 @@ from tfwire.events import scalars
 from tfwire.events.decode import images
 from tfwire.events.decode.contents import CONTENTS
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options
+from tfwire.events.reader import LogReader, Options, takes_options
 
 if TYPE_CHECKING:
     from tfwire.events.decode.parsing import Content
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 def _batches(reader: LogReader, content: Content) -> Iterator[pa.RecordBatch]:
     fields = content.fields
-    for chosen in reader.rows(with_source=True):
-        if not len(chosen.run):
-            continue
-        rows, columns = content.columns(reader, chosen)
-        if len(rows.run):
-            named = {**next(reader.key_columns([rows])), **dict(zip(fields, columns, strict=True))}
-            yield pa.RecordBatch.from_pydict(named, reader.schema(fields.items()))
+    for chosen in filter(len, reader.batches()):
+        batch, columns = content.columns(chosen)
+        if len(batch):
+            keys = next(reader.key_columns([batch.points], reader.named_files))
+            yield pa.RecordBatch.from_pydict(
+                keys | dict(zip(fields, columns, strict=True)), reader.schema(fields.items())
+            )
 
 
 def table_batches(reader: LogReader) -> tuple[list[tuple[str, pa.DataType]], Iterator[pa.RecordBatch]]:
@@ -40,12 +40,14 @@ def table_batches(reader: LogReader) -> tuple[list[tuple[str, pa.DataType]], Ite
     return list(CONTENTS[kind].fields.items()), _batches(reader, CONTENTS[kind])
 
 
+@takes_options
 def scan_summaries(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """A stream, in bounded memory, of "scalars", "histograms", "images", "audio", "text", "pr_curves" or "tensors"."""
     reader = LogReader(path, [Kind.named(kind)], **options)
     return reader.stream(*table_batches(reader))
 
 
+@takes_options
 def scan_media(path: Logs, kind: str, **options: Unpack[Options]) -> pa.RecordBatchReader:
     """As `scan_summaries`, for a caller that only passes the files on: images stay in the chunks that they came in."""
     chosen = Kind.named(kind)
@@ -60,6 +62,7 @@ def _read(path: Logs, kind: Kind, options: Options) -> pa.Table:
     return scan_summaries(path, str(kind), **options).read_all().unify_dictionaries()
 
 
+@takes_options
 def read_histograms(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each histogram: k + 1 edges, k counts, and min, max, count, sum and sum_squares where recorded.
 
@@ -68,26 +71,31 @@ def read_histograms(path: Logs, **options: Unpack[Options]) -> pa.Table:
     return _read(path, Kind.HISTOGRAMS, options)
 
 
+@takes_options
 def read_images(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each image: its index within the value, width, height, content_type and the original file as data."""
     return _read(path, Kind.IMAGES, options)
 
 
+@takes_options
 def read_audio(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each clip: index, sample_rate, channels, frames, content_type, label and the original file as data."""
     return _read(path, Kind.AUDIO, options)
 
 
+@takes_options
 def read_text(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each value: its text and shape and, for a list or table of strings, the separate cells."""
     return _read(path, Kind.TEXT, options)
 
 
+@takes_options
 def read_pr_curves(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each curve, with lists of the thresholds, the four counts, precision and recall."""
     return _read(path, Kind.PR_CURVES, options)
 
 
+@takes_options
 def read_tensors(path: Logs, **options: Unpack[Options]) -> pa.Table:
     """A row for each value of no other kind: plugin, plugin_content, dtype, shape, flat values and the TensorProto."""
     return _read(path, Kind.TENSORS, options)

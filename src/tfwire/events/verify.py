@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
-from tfwire.events.decode.values import decode_values
+from tfwire.events.decode.values import NOT_AN_EVENT, decode_values
 from tfwire.events.runs import Listing, list_logs
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import Damage, DamageLog
-from tfwire.wire.framing import Outcome, Records
+from tfwire.wire.framing import Records
 from tfwire.wire.spans import Spans
 
 if TYPE_CHECKING:
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
     from tfwire.files import StorageOptions
 
 
-def _malformed(records: Records, outcomes: list[Outcome]) -> tuple[int, Spans | None]:
+def _malformed(records: Records) -> tuple[int, Spans | None]:
     """The number of values, and the records that are not events."""
-    values = decode_values(False, records, outcomes)
+    values = decode_values(records)
     return len(values.tag), values.malformed
 
 
@@ -30,7 +31,7 @@ def _verify(listing: Listing) -> list[Damage]:
         count, malformed = chunk.content
         reader.found_values(count, chunk)
         if malformed:
-            reader.damage.extend(chunk.unreadable(malformed))
+            reader.damage.extend(chunk.invalid(malformed, NOT_AN_EVENT))
     return reader.damage.found
 
 
@@ -40,4 +41,4 @@ def verify_logs(
     """Every range that is not an intact event, as (file, start, stop, cause). An executor gets whole runs to check."""
     listing = list_logs(path, None, storage_options)
     parts = executor.map(_verify, list(listing.split())) if executor else [_verify(listing)]
-    return sorted(damage for part in parts for damage in part)
+    return sorted(chain(DamageLog(unreadable=listing.unreadable).found, *parts))

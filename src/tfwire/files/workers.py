@@ -8,14 +8,14 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-from tfwire.files.local import LocalLocation
+from tfwire.files.system import THREADS
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def helper_count() -> int:
-    return max(1, LocalLocation.concurrency // 2)
+    return max(1, THREADS // 2)
 
 
 def helper_threads() -> ThreadPoolExecutor:

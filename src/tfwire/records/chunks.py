@@ -1,221 +1,186 @@
-"""Event files as a stream of chunks of intact records, decoded side by side and handed over in order.
+"""Files of records as a stream of chunks, which are decoded side by side and handed over in order.
 
-Small files share a chunk and large ones are split. A worker that starts inside a file takes the first valid header
-for the start of a record. That is a guess, which is checked here against where the chunk before ended.
+A worker that starts inside a file takes the first valid header for the start of a record. That is a guess, which is
+checked here against where the chunk before ended.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import errno
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import groupby
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tfwire.arrays import Index
-from tfwire.files import Location
+from tfwire.errors import AccessError, MissingFileError
 from tfwire.files.progress import report_progress
 from tfwire.files.workers import helper_count, helper_threads, in_order, ordered_map
-from tfwire.records.damage import CUT_OFF, DAMAGED, NOT_AN_EVENT, Damage, DamageLog
+from tfwire.records.damage import CUT_OFF, DAMAGED, Damage, DamageLog
 from tfwire.records.lookalikes import other_format
-from tfwire.wire.framing import Allocate, Bytes, Fetched, Outcome, Piece, Records, frame_pieces, frame_unchecked
-from tfwire.wire.headers import HOP_FROM_BYTES
+from tfwire.records.places import Chunk, Places, RecordFile
+from tfwire.records.plan import Planner, Task
+from tfwire.wire.framing import Allocate, Bytes, Fetched, Outcome, Records, frame_pieces, frame_unchecked
 from tfwire.wire.records import HEADER_SIZE
-from tfwire.wire.spans import Recycler, Spans, allocate
+from tfwire.wire.spans import Recycler, allocate
 
 T = TypeVar("T")
-# It must change nothing, and may be given records that then fail their checksums.
-Decode = Callable[[Records, list[Outcome]], T]
-# Small enough to stay in cache, large enough to outweigh the fixed cost of a few hundred NumPy calls.
+F = TypeVar("F", bound=RecordFile, covariant=True)
+# A decoder runs on a worker. It must have no side effects, as its records may yet fail their checksums.
+Decode = Callable[[Records], T]
+# Small enough to stay in cache, and large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 3 << 20
-# That cost goes by the number of values, so chunks grow with values past this size, up to a factor.
-_SMALL_VALUE, _MOST_GROWTH = 64, 5
-# Past this size, a chunk has too few values for threads to decode side by side.
-_LARGE_VALUE = 512
-# A request takes long whatever its size, so few remote files share a chunk.
-_REMOTE_FILES = 2
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
 
 
-class RecordFile(Protocol):
-    @property
-    def location(self) -> Location: ...
-
-    @property
-    def size(self) -> int: ...
-
-
-class Task(NamedTuple):
-    # The number of the first file in the list; the others follow it.
-    first_file: int
-    locations: list[Location]
-    pieces: list[Piece]
-    sparse: bool
-
-
-class Chunk(NamedTuple, Generic[T]):
+class _Loaded(NamedTuple, Generic[T]):
     task: Task
     outcomes: list[Outcome]
-    shifts: Index
+    # By piece: why its file could not be read.
+    failures: dict[int, AccessError]
     content: T
 
-    @property
-    def records(self) -> int:
-        return sum(outcome.records for outcome in self.outcomes)
 
-    def piece_at(self, positions: Index) -> Index:
-        """The piece that holds each of these positions in the buffer."""
-        bases = self.shifts + [piece.start for piece in self.task.pieces]
-        return np.searchsorted(bases, positions, side="right") - 1
+def _fetch(task: Task, buffer_for: Allocate = allocate) -> tuple[Fetched, dict[int, AccessError]]:
+    """A file that is forbidden or gone reads as zeros, which hold no record. Other failures may pass, so they raise."""
+    failures = {}
 
-    def unreadable(self, spans: Spans, cause: str = NOT_AN_EVENT) -> Iterator[Damage]:
-        """Damage for these ranges of the buffer, which pass their checksums but make no sense."""
-        starts, ends = spans.starts, spans.ends
-        for piece, start, end in zip(self.piece_at(starts).tolist(), starts.tolist(), ends.tolist(), strict=True):
-            shift = int(self.shifts[piece])
-            yield Damage(str(self.task.locations[piece]), start - shift, end - shift, cause)
-
-
-def _keep_heap_warm() -> None:
-    """Halves the page faults of a first read. This block is never touched, so it costs nothing.
-
-    Once glibc has seen so large a block freed, it stops handing each chunk's arrays back to the system. And NumPy
-    asks for huge pages for it, which then serve the arrays that take its place in this thread's heap.
-    """
-    np.empty(24 << 20, np.uint8)
-
-
-def _fetch(task: Task, buffer_for: Allocate = allocate) -> Fetched:
     def read_into(piece: int, buffer: Bytes, offset: int) -> None:
-        task.locations[piece].read_into(buffer, offset)
+        try:
+            task.locations[piece].read_into(buffer, offset)
+        except AccessError as error:
+            if not isinstance(error, MissingFileError) and error.errno not in (errno.EACCES, errno.EPERM):
+                raise
+            buffer[:], failures[piece] = 0, error
 
-    return Fetched(task.pieces, read_into, buffer_for)
+    return Fetched(task.pieces, read_into, buffer_for), failures
 
 
-def _load(decode: Decode[T], task: Task) -> Chunk[T]:
-    _keep_heap_warm()
-    records, outcomes, shifts = frame_pieces(_fetch(task), task.sparse)
-    return Chunk(task, outcomes, shifts, decode(records, outcomes))
+def _load(decode: Decode[T], task: Task) -> _Loaded[T]:
+    fetched, failures = _fetch(task)
+    records, outcomes = frame_pieces(fetched, task.large_records)
+    return _Loaded(task, outcomes, failures, decode(records))
 
 
-def _decoded_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]) -> Iterator[Chunk[T]]:
-    """For chunks of few values, where each NumPy call is so short that threads would only fight over the GIL.
+def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]) -> Iterator[_Loaded[T]]:
+    """Decode on the calling thread. With few values in a chunk, several threads would only compete for the GIL.
 
-    Helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
+    The helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
     """
     recycler = Recycler()
-    fetches = in_order(helpers, lambda task: (task, _fetch(task, recycler)), tasks, helper_count())
+    fetches = in_order(helpers, lambda task: (task, *_fetch(task, recycler)), tasks, helper_count())
     upcoming = next(fetches, None)
     while upcoming:
-        task, fetched = upcoming
-        records, outcomes, shifts = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
+        task, fetched, failures = upcoming
+        records, outcomes = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
         check = helpers.submit(records.all_intact)
         # This starts a further read, which queues behind the check.
         upcoming = next(fetches, None)
-        content = decode(records, outcomes)
-        # It can be cancelled only if the helpers have been too busy to start it.
-        intact = records.all_intact() if check.cancel() else check.result()
-        # Salvage needs the search, so there is no use in hopping again.
-        yield Chunk(task, outcomes, shifts, content) if intact else _load(decode, task._replace(sparse=False))
+        content = decode(records)
+        # The check can be cancelled only if the helpers have been too busy to start it.
+        if records.all_intact() if check.cancel() else check.result():
+            yield _Loaded(task, outcomes, failures, content)
+        else:
+            yield _load(decode, task._replace(large_records=False))
 
 
-class ChunkReader:
-    """Reads files from `starts`, which must be where records start. Damage goes to the log as it is passed."""
+def _chunk(loaded: _Loaded[T]) -> Chunk[T]:
+    task = loaded.task
+    starts, stops, _ = (np.array(column, np.int64) for column in zip(*task.pieces, strict=True))
+    pieces = Places(np.arange(len(starts)) + task.first_file, starts, stops - starts)
+    return Chunk(pieces, task.locations, np.array([outcome.records for outcome in loaded.outcomes]), loaded.content)
+
+
+class ChunkReader(Generic[F]):
+    """Reads the intact records of some files. A chunk's damage is in the log by the time that the chunk is given.
+
+    Args:
+        starts: For each file, the offset to read from, where a record must start.
+        growing: The files are still being written, so an unfinished last record or a file that has gone is no damage.
+        helpers: The `helper_threads` of a caller that has its own work for them.
+        chunk_bytes: The size of a chunk of small values.
+    """
 
     def __init__(
         self,
-        files: Sequence[RecordFile],
+        files: Sequence[F],
         damage: DamageLog,
         starts: Sequence[int] | None = None,
         growing: bool = False,
         helpers: Executor | None = None,
+        chunk_bytes: int | None = None,
     ) -> None:
         self.files, self.damage = files, damage
         # The end of each file's last intact record so far.
         self.reached = list(starts or [0] * len(files))
-        # What follows the last record of a growing file may yet become a record.
-        self._growing = growing
-        # The `helper_threads` of a caller that has its own work for them.
-        self._helpers = helpers
-        self._bytes_per_record, self._values_per_record = 0.0, 1.0
+        # The files that were forbidden or had gone, by number.
+        self.failures: dict[int, AccessError] = {}
+        self._growing, self._helpers, self._planner = growing, helpers, Planner(chunk_bytes or CHUNK_BYTES)
 
-    def found_values(self, count: int, chunk: Chunk[T]) -> None:
-        """A caller that decodes values tells how many each chunk has, as its time and memory go by that."""
-        self._values_per_record = max(1, count / max(1, chunk.records))
+    def found_values(self, count: int, chunk: Chunk[Any]) -> None:
+        """Tell how many values were decoded from a chunk. Later chunks are sized to hold a steady number of values."""
+        self._planner.values_per_record = max(1, count / max(1, chunk.records))
 
-    def read(self, decode: Decode[T], executor: Executor | None = None) -> Iterator[Chunk[T]]:
+    def read(self, decode: Decode[T], executor: Executor | None = None) -> Generator[Chunk[T], None, None]:
+        # Where reading goes on in each file, which is past `reached` after damage.
         resume = list(self.reached)
         done, total = 0, sum(file.size for file in self.files) - sum(resume)
-        for chunk in self._guesses(decode, executor, resume):
-            number, piece = chunk.task.first_file, chunk.task.pieces[0]
-            if piece.start < piece.stop <= resume[number]:
-                continue
-            if chunk.outcomes[0].first < resume[number]:
-                chunk = _load(decode, chunk.task._replace(pieces=[piece._replace(start=resume[number])]))
-            for number, outcome in enumerate(chunk.outcomes, chunk.task.first_file):
-                resume[number] = outcome.resume
-                self._account(number, outcome)
-            size = sum(piece.stop - piece.start for piece in chunk.task.pieces)
-            self._bytes_per_record = size / max(1, chunk.records)
-            done += size
-            report_progress(done, total)
-            yield chunk
+        with closing(self._guesses(decode, executor, resume)) as guesses:
+            for loaded in guesses:
+                number, piece = loaded.task.first_file, loaded.task.pieces[0]
+                if piece.start < piece.stop <= resume[number]:
+                    continue
+                if loaded.outcomes[0].first < resume[number]:
+                    loaded = _load(decode, loaded.task._replace(pieces=[piece._replace(start=resume[number])]))
+                for index, outcome in enumerate(loaded.outcomes):
+                    resume[number + index] = self._account(number + index, outcome, loaded.failures.get(index))
+                chunk = _chunk(loaded)
+                size = int(chunk.pieces.size.sum())
+                self._planner.bytes_per_record = size / max(1, chunk.records)
+                done += size
+                report_progress(done, total)
+                yield chunk
         report_progress(total, total)
 
-    @property
-    def _bytes_per_value(self) -> float:
-        return self._bytes_per_record / self._values_per_record
-
-    def _guesses(self, decode: Decode[T], executor: Executor | None, resume: list[int]) -> Iterator[Chunk[T]]:
+    def _guesses(
+        self, decode: Decode[T], executor: Executor | None, resume: list[int]
+    ) -> Generator[_Loaded[T], None, None]:
         """The chunks in order, each from where its worker took a record to start."""
         workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
         local = executor is None and workers > 1 and self.files[0].location.is_local
-        plan = self._plan(list(resume))
-        if local and self.files[0].size - resume[0] > CHUNK_BYTES * _MOST_GROWTH:
-            # The others are better planned once this one has shown how large the values are.
+        plan = self._planner.tasks(self.files, list(resume))
+        if local and self.files[0].size - resume[0] > self._planner.largest_chunk:
+            # The other chunks are better planned once this one has shown how large the values are.
             yield _load(decode, next(plan))
-        for few_values, tasks in groupby(plan, lambda _: local and self._bytes_per_value >= _LARGE_VALUE):
-            if few_values:
+        for large_values, tasks in groupby(plan, lambda _: local and self._planner.large_values):
+            if large_values:
                 with nullcontext(self._helpers) if self._helpers else helper_threads() as helpers:
-                    yield from _decoded_here(decode, tasks, helpers, resume)
+                    yield from _load_here(decode, tasks, helpers, resume)
             else:
                 yield from ordered_map(partial(_load, decode), tasks, workers, executor)
 
-    def _plan(self, starts: list[int]) -> Iterator[Task]:
-        """Tasks are made as they are needed, so each can go by the records seen so far."""
-        files, number, start = self.files, 0, None
-        while number < len(files):
-            growth = min(max(self._bytes_per_value / _SMALL_VALUE, 1), _MOST_GROWTH)
-            room, file, sparse = int(CHUNK_BYTES * growth), files[number], self._bytes_per_record >= HOP_FROM_BYTES
-            # A piece that starts at a guess may have to be read again, so parts of a file stay alone.
-            if start is not None or file.size - starts[number] > room:
-                start = starts[number] if start is None else start
-                # Equal parts, so that none is tiny.
-                stop = start + (file.size - start) // max(1, round((file.size - start) / room))
-                yield Task(number, [file.location], [Piece(start, stop, file.size)], sparse)
-                number, start = (number + 1, None) if stop == file.size else (number, stop)
-                continue
-            task = Task(number, [], [], sparse)
-            end = len(files) if file.location.is_local else min(number + _REMOTE_FILES, len(files))
-            while number < end and (room := room - (size := files[number].size) + starts[number]) >= 0:
-                task.locations.append(files[number].location)
-                task.pieces.append(Piece(starts[number], size, size))
-                number += 1
-            yield task
-
-    def _account(self, number: int, outcome: Outcome) -> None:
+    def _account(self, number: int, outcome: Outcome, failure: AccessError | None) -> int:
+        """Note the damage in one piece, and return where reading goes on in its file."""
         file, reached = self.files[number], self.reached[number]
         for start, stop in outcome.intact:
             if start > reached:
                 self.damage.add(Damage(str(file.location), reached, start, DAMAGED))
             reached = stop
         self.reached[number] = reached
+        if failure:
+            self.failures[number] = failure
+            if not self._growing and len(self.failures) == len(self.files):
+                raise failure
+            if not (self._growing and isinstance(failure, MissingFileError)):
+                self.damage.add_unreadable(file.location, failure, reached, file.size)
+            return file.size
         if outcome.resume == file.size > reached and not self._growing:
-            cause = CUT_OFF if outcome.cut_off or file.size - reached < HEADER_SIZE else DAMAGED
+            cause = CUT_OFF if outcome.cut_from is not None or file.size - reached < HEADER_SIZE else DAMAGED
             if not reached and (kind := other_format(file.location)):
-                cause = f"not a log: the file {kind}"
+                cause = f"not records: the file {kind}"
             self.damage.add(Damage(str(file.location), reached, file.size, cause))
+        return outcome.resume

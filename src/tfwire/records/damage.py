@@ -1,4 +1,4 @@
-"""The parts of logs that could not be read, and how the caller hears of them."""
+"""The parts of files that could not be read, and how the caller hears of them."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfwire.errors import DamagedFileError, DamageWarning
+from tfwire.errors import AccessError, DamagedFileError, DamageWarning
+from tfwire.files import Unreadable
 
 CUT_OFF = "cut off"
 DAMAGED = "damaged"
-NOT_AN_EVENT = "not a valid Event"
 _LISTED = 100
 
 
@@ -23,20 +23,30 @@ class Damage(NamedTuple):
     cause: str
 
     def __str__(self) -> str:
+        if self.start == self.stop:  # A folder has no bytes to name.
+            return f"{self.file}: is {self.cause}"
         return f"{self.file}: bytes {self.start} to {self.stop} are {self.cause}"
 
 
 class DamageLog:
-    """Collects damage for one warning or, when `strict`, raises at the first."""
+    """Collects damage for one warning or, when `strict`, raises at the first. It starts with any unlisted folders."""
 
-    def __init__(self, strict: bool = False) -> None:
+    def __init__(self, strict: bool = False, unreadable: Iterable[Unreadable] = ()) -> None:
         self.strict = strict
         self.found: list[Damage] = []
+        for location, error in unreadable:
+            self.add_unreadable(location, error)
 
     def add(self, damage: Damage) -> None:
         if self.strict:
             raise DamagedFileError(str(damage))
         self.found.append(damage)
+
+    def add_unreadable(self, path: object, failure: AccessError, start: int = 0, stop: int = 0) -> None:
+        """Note a file or folder that the system would not let us read."""
+        if self.strict:
+            raise failure
+        self.add(Damage(str(path), start, stop, f"unreadable: {str(failure).removeprefix(f'{path}: ')}"))
 
     def extend(self, found: Iterable[Damage]) -> None:
         for damage in found:
@@ -49,7 +59,7 @@ class DamageLog:
         lines = [f"  {damage}" for damage in found[:_LISTED]]
         if unlisted := found[_LISTED:]:
             lines.append(f"  and {len(unlisted):,} more ranges, which `tfwire verify` lists")
-        warning = DamageWarning("\n".join(["skipped parts of the logs; every intact record was read", *lines]))
+        warning = DamageWarning("\n".join(["skipped parts of the files; every intact record was read", *lines]))
         warning.damage = found
         warnings.warn(warning, stacklevel=_caller_level())
 

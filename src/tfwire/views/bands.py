@@ -14,7 +14,8 @@ from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import compact, group_rows, places_within
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events.analysis import transforms
-from tfwire.events.restarts import survivors
+from tfwire.events.analysis.repeats import Places
+from tfwire.events.restarts import surviving_rows
 from tfwire.files.local import CORES
 from tfwire.files.workers import ordered_map
 from tfwire.views.curves import Curves, XAxis, concatenated, curves_of
@@ -60,7 +61,9 @@ def _bands(groups: list[str], group_of: Index, align: transforms.Align | None, c
     families, family = compact(group_of[curves.owner] * len(curves.tags) + curves.tag)
     if has_repeats(curves):
         series = np.arange(len(family)).repeat(curves.sizes)
-        curves = curves.keep(np.flatnonzero(survivors(series, curves.columns["step"])))
+        step = curves.columns["step"]
+        rows = np.flatnonzero(surviving_rows(series, series * 0, step, series * 0.0))
+        curves = curves.keep(rows[Places.of(series[rows], step[rows]).rows("last")])
     if align is None:
         uneven = _uneven(curves, family)
         align = "interpolate" if uneven.any() else "union"

@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index
 from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, masked_crc32c, unmask
 from tfwire.wire.headers import Headers, find_headers, follow_headers
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
@@ -51,8 +50,8 @@ class Outcome(NamedTuple):
     # The ranges that intact records fill. All else is damage.
     intact: list[tuple[int, int]]
     records: int
-    # The file ends inside a record.
-    cut_off: bool
+    # If the file ends inside a record, where that record starts.
+    cut_from: int | None
 
 
 def _reset_word() -> int:
@@ -97,14 +96,13 @@ class Records:
 
 
 class Framed(NamedTuple):
-    """The intact records of some pieces, the outcome of each piece, and how far each lies shifted in the buffer."""
+    """The intact records of some pieces, and the outcome of each piece."""
 
     records: Records
     outcomes: list[Outcome]
-    shifts: Index
 
 
-def _is_intact(record: memoryview) -> bool:
+def is_intact(record: memoryview) -> bool:
     payload_end = len(record) - CHECKSUM.size
     return bool(masked_crc32c(record[HEADER_SIZE:payload_end]) == CHECKSUM.unpack_from(record, payload_end)[0])
 
@@ -117,8 +115,8 @@ def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size:
         read_into(buffer[: stop - start], start)
         return buffer
 
-    def is_intact(start: int, stop: int) -> bool:
-        return _is_intact(read(start, stop).data[: stop - start])
+    def holds_record(start: int, stop: int) -> bool:
+        return is_intact(read(start, stop).data[: stop - start])
 
     start_of: dict[int, int] = {}
     searched = start + 1
@@ -128,8 +126,8 @@ def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size:
         starts, ends = (found.starts[fits] + searched).tolist(), (found.ends[fits] + searched).tolist()
         start_of.update(zip(reversed(ends), reversed(starts), strict=True))
         farthest = max(ends, default=0)
-        if farthest >= end and is_intact(position := start_of[farthest], farthest):
-            while position in start_of and is_intact(start_of[position], position):
+        if farthest >= end and holds_record(position := start_of[farthest], farthest):
+            while position in start_of and holds_record(start_of[position], position):
                 position = start_of[position]
             return position
         # A second damaged record reaches further, and the rule holds for its span too.
@@ -187,7 +185,7 @@ class _Chains:
         if not (unbroken and starts[bounds[:-1]].tolist() == self.bases[:-1]):
             return [self.walk(number, suspect=False) for number in range(len(pieces))]
         return [
-            ([(first, stop)], Outcome(start, size, [(start, size)], stop - first, False))
+            ([(first, stop)], Outcome(start, size, [(start, size)], stop - first, None))
             for (start, _, size), (first, stop) in zip(pieces, pairwise(bounds), strict=True)
         ]
 
@@ -197,22 +195,24 @@ class _Chains:
         start_of, end_of = self.headers.starts.item, self.headers.ends.item
         index, bound = self.bounds[number : number + 2]
         first = position = start_of(index) - shift if index < bound else piece.stop
-        stretches, intact, count, cut_off = [], [], 0, False
+        stretches, intact, count, cut_from = [], [], 0, None
         while index < bound:
             last = min(self.breaks[bisect_left(self.breaks, index)], bound - 1)
             stop = last + (end_of(last) - shift <= piece.size)
             if suspect:
-                stop = next((at for at in range(index, stop) if not _is_intact(data[start_of(at) : end_of(at)])), stop)
+                stop = next((at for at in range(index, stop) if not is_intact(data[start_of(at) : end_of(at)])), stop)
             if stop > index:
                 stretches.append((index, stop))
                 position, count = end_of(stop - 1) - shift, count + stop - index
                 intact.append((start_of(index) - shift, position))
             if stop <= last:
                 start, end = start_of(stop) - shift, end_of(stop) - shift
-                cut_off = end > piece.size
-                position = piece.size if cut_off else _resume(partial(self.read_into, number), start, end, piece.size)
+                if end > piece.size:
+                    position, cut_from = piece.size, start
+                else:
+                    position = _resume(partial(self.read_into, number), start, end, piece.size)
             index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + shift))
-        return stretches, Outcome(first, max(position, piece.stop), intact, count, cut_off)
+        return stretches, Outcome(first, max(position, piece.stop), intact, count, cut_from)
 
     def suspects(self, outcomes: list[Outcome]) -> list[int]:
         """The pieces that have a stretch whose patched records do not sum to zero."""
@@ -230,7 +230,7 @@ class _Chains:
                 for start, stop in stretches:
                     chosen[start:stop] = True
             headers = headers.select(chosen)
-        return Framed(Records(self.buffer, headers), outcomes, np.array(self.shifts, np.int64))
+        return Framed(Records(self.buffer, headers), outcomes)
 
 
 def frame_pieces(fetched: Fetched, hop: bool = False) -> Framed:
@@ -248,6 +248,15 @@ def frame_pieces(fetched: Fetched, hop: bool = False) -> Framed:
     for number in suspects:
         walks[number] = chains.walk(number, suspect=True)
     return chains.framed(walks)
+
+
+def frame_bytes(data: bytes, hop: bool = False) -> Framed:
+    """As `frame_pieces`, for one whole file in memory."""
+
+    def read_into(_: int, buffer: Bytes, offset: int) -> None:
+        buffer[:] = np.frombuffer(data, np.uint8, len(buffer), offset)
+
+    return frame_pieces(Fetched([Piece(0, len(data), len(data))], read_into), hop)
 
 
 def frame_unchecked(fetched: Fetched, start: int) -> Framed:

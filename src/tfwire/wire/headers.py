@@ -13,8 +13,8 @@ from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, MAX_PAYLOAD, OVERHEAD
 from tfwire.wire.varint import unaligned
 
-# The mean record size above which hopping is quicker than searching.
-HOP_FROM_BYTES = 512
+# The mean record size above which following lengths is quicker than searching for headers.
+FOLLOW_FROM_BYTES = 512
 _SEARCH_BYTES = 1 << 19
 _HEADER = np.dtype([("length", "<u8"), ("checksum", "<u4")])
 
@@ -48,7 +48,8 @@ def length_crcs(lengths: Index) -> NDArray[np.uint32]:
     return crcs
 
 
-def _confirm(padded: NDArray[np.uint8], candidates: Index) -> tuple[Headers, NDArray[np.bool_]]:
+def headers_at(padded: NDArray[np.uint8], candidates: Index) -> tuple[Headers, NDArray[np.bool_]]:
+    """Read a header at each of these positions, and tell which of them are valid."""
     headers = unaligned(padded, f"V{HEADER_SIZE}")[candidates].view(_HEADER)
     lengths = headers["length"].astype(np.int64)
     crcs = length_crcs(lengths)
@@ -90,7 +91,7 @@ def find_headers(padded: NDArray[np.uint8], size: int) -> Headers:
     rounds = []
     # Or it ends a little later, if the checksum itself starts with zero bytes.
     for _ in range(CHECKSUM.size + 1):
-        found, valid = _confirm(padded, candidates)
+        found, valid = headers_at(padded, candidates)
         rounds.append(found if valid.all() else found.select(valid))
         candidates = candidates[~valid] - 1
         candidates = candidates[(candidates >= 0) & (padded.take(candidates + 4) == 0)]
@@ -104,7 +105,7 @@ def find_headers(padded: NDArray[np.uint8], size: int) -> Headers:
 
 
 def _first_header(padded: NDArray[np.uint8], size: int, start: int) -> int | None:
-    if start < size and _confirm(padded, np.array([start]))[1].all():
+    if start < size and headers_at(padded, np.array([start]))[1].all():
         return start
     searched = 1 << 17
     while not len(starts := find_headers(padded[start:], min(searched, size - start)).starts):
@@ -115,17 +116,17 @@ def _first_header(padded: NDArray[np.uint8], size: int, start: int) -> int | Non
 
 
 def follow_headers(padded: NDArray[np.uint8], size: int, start: int) -> Headers | None:
-    """Hop from the first valid header at or after `start` to the next, which beats a search where records are large.
+    """Go from record to record by their lengths, beginning with the first valid header at or after `start`.
 
-    Gives None if they are not, or if the chain breaks.
+    This beats a search where records are large. It gives None if they are not, or if it meets an invalid header.
     """
     if (position := _first_header(padded, size, start)) is None:
         return None
     starts, data, length_at = [], padded.data, LENGTH.unpack_from
-    for _ in repeat(None, size // HOP_FROM_BYTES):
+    for _ in repeat(None, size // FOLLOW_FROM_BYTES):
         starts.append(position)
         position += length_at(data, position)[0] + OVERHEAD
         if position >= size:
-            found, valid = _confirm(padded, np.fromiter(starts, np.int64, len(starts)))
+            found, valid = headers_at(padded, np.fromiter(starts, np.int64, len(starts)))
             return found if valid.all() else None
     return None

@@ -81,9 +81,9 @@ def read_hparams(
         path, [Kind.HPARAMS], runs=runs, strict=strict, executor=executor, storage_options=storage_options
     )
     owners, sets = [], []
-    for chosen in reader.rows(with_source=True):
-        rows, parsed = parse_values(reader, chosen, _recorded_set)
-        owners += rows.run.tolist()
+    for chosen in reader.batches():
+        batch, parsed = parse_values(chosen, _recorded_set)
+        owners += batch.points.run.tolist()
         sets += [values for (values,) in parsed]
     reader.finish()
     columns = {"run": arrow.dictionary(np.array(owners, np.int32), arrow.strings(list(reader.runs)))}

@@ -9,24 +9,29 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from tfwire.arrays import arrow
+from tfwire.arrays import Flags, Index, arrow
 from tfwire.arrays.grouping import group_rows, places_within
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.values import GRAPH_KEYS, TENSOR
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, joined, whole_runs
+from tfwire.events.points import Points, whole_runs
+from tfwire.events.reader import LogReader, Options, takes_options
 
 if TYPE_CHECKING:
     from tfwire.events.runs import Logs
 
 TREND_POINTS = 16
+Floats = NDArray[np.float64]
 
 
 @dataclass
 class Overview:
     """`series` has a row for each run, tag and kind, with count, bytes, first_step and last_step.
 
-    For scalars it also has last, min and max, which skip NaN, and trend: the means of up to 16 equal parts.
+    For scalars it also has last, min and max, which skip NaN, and trend: the means of up to 16 equal parts. Where a
+    series has a NaN or an infinity, nonfinite_step and nonfinite_value are those of the first.
     """
 
     where: str
@@ -41,68 +46,84 @@ class Overview:
         return {"type": "logs", **vars(self), "series": self.series.to_pylist()}
 
 
-def _measured(reader: LogReader, totals: Counter[str]) -> Iterator[Rows]:
-    """Rows that let go of their chunk. Their wall_time becomes their bytes and, but for scalars, scalar their count."""
-    for rows in reader.rows(with_source=True):
-        assert rows.origin is not None
-        source = rows.source
-        for key in GRAPH_KEYS:
-            graphs = source.events.every(key)[1]
-            totals.update(graphs=len(graphs), graph_bytes=int(graphs.sizes.sum()))
-        # Values share what their record takes beyond them.
-        record, sizes = source.record, source.values.messages.sizes
-        extra = source.records.spans.sizes - np.bincount(record, sizes, source.events.count)
-        shares = sizes + np.true_divide(extra.take(record), np.bincount(record).take(record))
-        scalar = rows.scalar
-        if rows.kind.any():
-            listed = source.elements[rows.origin]
-            tensor = source.values.last(TENSOR).present[rows.origin]
-            counts = np.select(
-                [tensor & (rows.kind == Kind.IMAGES), tensor & (rows.kind == Kind.AUDIO)], [listed - 2, listed / 2], 1
-            )
-            scalar = np.where(rows.kind == Kind.SCALARS, scalar, counts)
-        yield rows._replace(wall_time=shares[rows.origin], scalar=scalar, origin=None, chunk=None)
+def _measures(batch: Batch) -> Floats:
+    """Two rows: the bytes that each value takes in its file, and how many images or clips it holds, or else 1."""
+    parsed, kind = batch.parsed, batch.points.kind
+    # The values of a record share the bytes that the record takes beyond them.
+    record, sizes = parsed.columns.record, parsed.values.messages.sizes
+    extra = parsed.records.spans.sizes - np.bincount(record, sizes, parsed.events.count)
+    measures = np.ones((2, len(batch)))
+    measures[0] = (sizes + np.true_divide(extra.take(record), np.bincount(record).take(record)))[batch.rows]
+    if kind.any():
+        listed, tensor = parsed.elements[batch.rows], parsed.values.last(TENSOR).present[batch.rows]
+        media = [tensor & (kind == Kind.IMAGES), tensor & (kind == Kind.AUDIO)]
+        measures[1] = np.select(media, [listed - 2, listed / 2], 1)
+    return measures
 
 
-def _trends(values: Any, sizes: Any, valid: Any) -> pa.Array:
+def _measured_runs(reader: LogReader, totals: Counter[str]) -> Iterator[tuple[Points, Floats]]:
+    """The points of whole runs, with their `_measures`. Graphs are counted in `totals`."""
+    waiting = [np.empty((2, 0))]
+
+    def measured() -> Iterator[Points]:
+        for batch in reader.batches():
+            for key in GRAPH_KEYS:
+                graphs = batch.parsed.events.every(key)[1]
+                totals.update(graphs=len(graphs), graph_bytes=int(graphs.sizes.sum()))
+            waiting.append(_measures(batch))
+            yield batch.points
+
+    for points in map(Points.join, whole_runs(measured())):
+        measures = np.concatenate(waiting, axis=1)
+        waiting[:] = [measures[:, len(points.run) :].copy()]
+        yield points, measures[:, : len(points.run)]
+
+
+def _trends(values: Floats, sizes: Index, valid: Flags) -> pa.Array:
     parts = np.minimum(sizes, TREND_POINTS)
-    starts = arrow.offsets_of(sizes)[:-1].repeat(parts) + places_within(parts) * sizes.repeat(parts) // parts.repeat(
-        parts
-    )
+    within = places_within(parts) * sizes.repeat(parts) // parts.repeat(parts)
+    starts = arrow.offsets_of(sizes)[:-1].repeat(parts) + within
     means = np.add.reduceat(values, starts) / np.diff(starts, append=len(values))
     return arrow.lists(arrow.from_numpy(means[valid.repeat(parts)]), parts * valid, valid)
 
 
-def _series_table(reader: LogReader, rows: Rows) -> pa.Table:
-    series: Any = rows.run.astype(np.int64) * len(reader.tags.names) + rows.tag
-    order, sizes = group_rows(series * len(Kind) + rows.kind)
+def _series_table(reader: LogReader, points: Points, measures: Floats) -> pa.Table:
+    series: Any = points.run.astype(np.int64) * len(reader.tags.names) + points.tag
+    order, sizes = group_rows(series * len(Kind) + points.kind)
     bounds = arrow.offsets_of(sizes)
-    starts, last = bounds[:-1], rows.select(order[bounds[1:] - 1])
-    steps, values, scalar = rows.step.take(order), rows.scalar.take(order), last.kind == Kind.SCALARS
+    starts, last = bounds[:-1], points.select(order[bounds[1:] - 1])
+    steps, values, scalar = points.step.take(order), points.scalar.take(order), last.kind == Kind.SCALARS
+    stored, counts = (np.add.reduceat(row.take(order), starts).round().astype(np.int64) for row in measures)
+    nonfinite = np.append(np.flatnonzero(~np.isfinite(values)), len(values))
+    nonfinite = nonfinite[np.searchsorted(nonfinite, starts)]
+    broken = scalar & (nonfinite < bounds[1:])
     keys = next(reader.key_columns([last]))
     return pa.table(
         {
             "run": arrow.decode(keys["run"]),
             "tag": arrow.decode(keys["tag"]),
             "kind": arrow.take(arrow.strings(list(map(str, Kind))), last.kind),
-            "count": arrow.from_numpy(np.where(scalar, sizes, np.add.reduceat(values, starts)).astype(np.int64)),
-            "bytes": arrow.from_numpy(np.add.reduceat(rows.wall_time.take(order), starts).round().astype(np.int64)),
+            "count": arrow.from_numpy(counts),
+            "bytes": arrow.from_numpy(stored),
             "first_step": arrow.from_numpy(np.minimum.reduceat(steps, starts)),
             "last_step": arrow.from_numpy(np.maximum.reduceat(steps, starts)),
             "last": arrow.from_numpy(last.scalar, scalar),
             "min": arrow.from_numpy(np.fmin.reduceat(values, starts), scalar),
             "max": arrow.from_numpy(np.fmax.reduceat(values, starts), scalar),
             "trend": _trends(values, sizes, scalar),
+            "nonfinite_step": arrow.from_numpy(steps[nonfinite * broken], broken),
+            "nonfinite_value": arrow.from_numpy(values[nonfinite * broken], broken),
         }
     )
 
 
+@takes_options
 def summarize_logs(path: Logs, **options: Unpack[Options]) -> Overview:
     """Count and measure every series, holding one run at a time. Takes the options of `read_scalars`."""
     reader, totals = LogReader(path, list(Kind), **options), Counter[str]()
     with np.errstate(invalid="ignore", over="ignore"):
-        tables = [_series_table(reader, joined(group)) for group in whole_runs(_measured(reader, totals))]
-        series = pa.concat_tables(tables or [_series_table(reader, Rows.empty())])
+        tables = [_series_table(reader, *runs) for runs in _measured_runs(reader, totals)]
+        series = pa.concat_tables(tables or [_series_table(reader, Points.empty(), np.empty((2, 0)))])
     reader.finish()
     files = reader.event_files
     size, series = sum(file.size for file in files), arrow.sorted_by(series, "run", "tag")

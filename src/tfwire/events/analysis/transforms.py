@@ -14,7 +14,7 @@ from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import compact, group_rows, name_codes, places_within
 from tfwire.errors import LimitError, TfwireError, TfwireWarning, UsageError, unknown_name
 from tfwire.events.analysis.hparams import join_hparams
-from tfwire.events.restarts import survivors
+from tfwire.events.restarts import identical_repeats, surviving_rows
 from tfwire.names import unused_name
 
 Align = Literal["union", "shared", "interpolate"]
@@ -56,7 +56,12 @@ def _refuse_too_many(cells: int, what: str) -> None:
 def keep_latest(table: pa.Table) -> pa.Table:
     """Leave out the points that a restart superseded, as `latest=True` does while reading."""
     points = _Points(table)
-    return arrow.call("filter", table, arrow.from_numpy(survivors(points.series, points.step)))
+    file = name_codes(table["file"])[1] if "file" in table.column_names else None
+    times = arrow.to_numpy(table["wall_time"]) if "wall_time" in table.column_names else np.zeros(len(table))
+    keep = surviving_rows(points.run, points.tag, points.step, times, file)
+    if "value" in table.column_names:
+        keep[keep] = ~identical_repeats(points.series[keep], points.step[keep], arrow.to_numpy(table["value"])[keep])
+    return arrow.call("filter", table, arrow.from_numpy(keep))
 
 
 def to_wide(table: pa.Table) -> pa.Table:

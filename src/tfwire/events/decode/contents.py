@@ -13,11 +13,11 @@ import pyarrow as pa
 from tfwire.arrays import arrow
 from tfwire.errors import TfwireError
 from tfwire.events.decode import histograms, images
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.layouts import MAX_REPEATS
 from tfwire.events.decode.parsing import Content, Row, parse_values
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import PR_CURVE_ROWS, WAV_CONTENT_TYPE
-from tfwire.events.reader import LogReader, Rows
 from tfwire.protos import Summary, dtypes
 from tfwire.protos.tensors import known_shape, to_numpy, to_shape
 
@@ -90,9 +90,9 @@ def _tensor(value: Summary.Value) -> Iterator[Row]:
 
 
 def _by_rows(parse: Callable[[Summary.Value], Iterator[Row]], fields: dict[str, pa.DataType]) -> Content:
-    def columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
-        rows, parsed = parse_values(reader, chosen, parse)
-        return rows, list(map(arrow.from_python, zip(*parsed, strict=True), fields.values()))
+    def columns(chosen: Batch) -> tuple[Batch, list[pa.Array]]:
+        batch, parsed = parse_values(chosen, parse)
+        return batch, list(map(arrow.from_python, zip(*parsed, strict=True), fields.values()))
 
     return Content(columns, fields)
 

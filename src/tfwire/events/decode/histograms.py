@@ -9,11 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.layouts import CONTENT as TENSOR_CONTENT
 from tfwire.events.decode.layouts import DTYPE
 from tfwire.events.decode.parsing import Content, scan_in_usual_form
 from tfwire.events.decode.values import TENSOR
-from tfwire.events.reader import LogReader, Rows
 from tfwire.protos import DT_DOUBLE, HistogramProto, Summary
 from tfwire.wire import build
 from tfwire.wire.scan import Fields, key_of
@@ -40,7 +40,7 @@ def _is_usual(values: Fields, elements: Floats) -> NDArray[np.bool_]:
 
 
 def _listed(histograms: Fields, key: int) -> Spans:
-    """Each histogram's list as one span. Only a list that is stored in pieces has to be copied for that."""
+    """Each histogram's list as one span. Only a list that is stored in several parts has to be copied for that."""
     rows, spans = histograms.numbers(key)
     if len(rows) == histograms.count and np.all(rows[1:] > rows[:-1]):
         return spans
@@ -96,8 +96,8 @@ def _as_lists(encodings: Any) -> pa.Array:
     return arrow.lists(arrow.from_numpy(data.view("<f8")), np.diff(offsets) // _DOUBLE)
 
 
-def _columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
-    rows, values = scan_in_usual_form(reader, chosen, "float64", _is_usual)
+def _columns(chosen: Batch) -> tuple[Batch, list[pa.Array]]:
+    batch, values = scan_in_usual_form(chosen, "float64", _is_usual)
     histograms, legacy = values.child(_HISTO), values.last(_HISTO).present
     numbers = {name: histograms.last(key_of(HistogramProto, field)).fixed("<f8") for name, field in _STATISTICS.items()}
     encodings = [_legacy(histograms, numbers["min"], numbers["max"])] if legacy.any() else []
@@ -106,7 +106,7 @@ def _columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
         encodings.append((edges, counts))
         numbers["count"] += totals
     statistics = [arrow.from_numpy(column, None if name == "count" else legacy) for name, column in numbers.items()]
-    return rows, [*map(_as_lists, zip(*encodings, strict=True)), *statistics]
+    return batch, [*map(_as_lists, zip(*encodings, strict=True)), *statistics]
 
 
 CONTENT = Content(

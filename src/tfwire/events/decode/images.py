@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
 from tfwire.arrays.grouping import places_within
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.layouts import CONTENT as TENSOR_CONTENT
 from tfwire.events.decode.parsing import Content, scan_in_usual_form
 from tfwire.events.decode.values import TENSOR
-from tfwire.events.reader import LogReader, Rows
 from tfwire.protos import Summary, TensorProto
 from tfwire.wire.scan import Fields, key_of
 from tfwire.wire.spans import Spans
@@ -40,8 +40,8 @@ def _content_types(data: Spans) -> pa.Array:
     return arrow.take(arrow.strings(types), codes)
 
 
-def _columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
-    rows, values = scan_in_usual_form(reader, chosen, "string", _is_usual)
+def _columns(chosen: Batch) -> tuple[Batch, list[pa.Array]]:
+    batch, values = scan_in_usual_form(chosen, "string", _is_usual)
     images, legacy = values.child(_IMAGE), values.last(_IMAGE).present
     holders, strings = values.child(TENSOR).every(_STRINGS)
     places = places_within(np.bincount(holders))
@@ -63,7 +63,7 @@ def _columns(reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
     ):
         starts[where], ends[where] = spans.starts, spans.ends
     data = strings.cut(starts, ends)
-    return rows.select(owners), [arrow.from_numpy(places_within(counts)), *sides, _content_types(data), data.borrow()]
+    return batch.select(owners), [arrow.from_numpy(places_within(counts)), *sides, _content_types(data), data.borrow()]
 
 
 CONTENT = Content(

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
 from tfwire.errors import TfwireError
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.values import scan_values
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Rows
 from tfwire.protos import Summary
 from tfwire.protos.tensors import to_numpy, to_tensor_proto
 from tfwire.wire.scan import Fields
@@ -26,44 +26,41 @@ Row = tuple[Any, ...]
 class Content(NamedTuple):
     """How values of one kind become columns."""
 
-    decode: Callable[[LogReader, Rows], tuple[Rows, list[pa.Array]]]
+    decode: Callable[[Batch], tuple[Batch, list[pa.Array]]]
     fields: dict[str, pa.DataType]
 
-    def columns(self, reader: LogReader, chosen: Rows) -> tuple[Rows, list[pa.Array]]:
+    def columns(self, chosen: Batch) -> tuple[Batch, list[pa.Array]]:
         """The value behind each row, and the columns. A borrowed one is copied unless its field has that type."""
         with np.errstate(invalid="ignore", over="ignore"):
-            rows, columns = self.decode(reader, chosen)
-        return rows, [
+            batch, columns = self.decode(chosen)
+        return batch, [
             arrow.decode(column) if pa.types.is_dictionary(column.type) and column.type != type_ else column
             for column, type_ in zip(columns, self.fields.values(), strict=False)
         ]
 
 
-def parse_values(
-    reader: LogReader, rows: Rows, parse: Callable[[Summary.Value], Iterable[Row]]
-) -> tuple[Rows, list[Row]]:
+def parse_values(batch: Batch, parse: Callable[[Summary.Value], Iterable[Row]]) -> tuple[Batch, list[Row]]:
     """Hand each value to the protobuf runtime. Returns what `parse` makes of them, and the value behind each."""
-    assert rows.chunk and rows.origin is not None
-    messages, parsed, owners = rows.messages, [], []
-    for index, (data, kind) in enumerate(zip(messages, rows.kind.tolist(), strict=True)):
+    points, messages, parsed, owners = batch.points, batch.messages, [], []
+    columns = zip(messages, points.kind.tolist(), points.series.tolist(), batch.rows.tolist(), strict=True)
+    for index, (data, kind, series, row) in enumerate(columns):
         try:
             value = Summary.Value.FromString(data)  # type: ignore[arg-type]
             if kind >= Kind.HPARAMS and not value.metadata.ByteSize():
-                series = rows.select(slice(index, index + 1)).series.item()
-                value.metadata.MergeFromString(reader.metadata.inherited(series, rows.origin[index]))
+                value.metadata.MergeFromString(batch.inherited.message(series, row))
             made = list(parse(value))
         except (DecodeError, TfwireError) as error:
-            cause = f"not a valid value of {reader.tags.names[rows.tag[index]]!r}: {error}"
-            reader.damage.extend(rows.chunk.unreadable(messages[index : index + 1], cause))
+            cause = f"not a valid value of {batch.tags[points.tag[index]]!r}: {error}"
+            batch.damage.extend(batch.chunk.invalid(messages[index : index + 1], cause))
         else:
             parsed += made
             owners += [index] * len(made)
-    return rows.select(np.array(owners, np.int64)), parsed
+    return batch.select(np.array(owners, np.int64)), parsed
 
 
 def scan_in_usual_form(
-    reader: LogReader, rows: Rows, dtype: str, is_usual: Callable[[Fields, NDArray[np.float64]], NDArray[np.bool_]]
-) -> tuple[Rows, Fields]:
+    batch: Batch, dtype: str, is_usual: Callable[[Fields, NDArray[np.float64]], NDArray[np.bool_]]
+) -> tuple[Batch, Fields]:
     """Scan the values again, by themselves, with every tensor in the one form that `to_tensor_proto` gives `dtype`.
 
     A tensor can be stored in many ways. The runtime converts the few values that `is_usual`, given their fields and
@@ -77,15 +74,14 @@ def scan_in_usual_form(
             raise TfwireError(f"it has {len(value.histo.bucket_limit)} limits for {len(value.histo.bucket)} buckets")
         yield (value.SerializeToString(),)
 
-    values = scan_values(rows.messages)
-    usual = is_usual(values, rows.source.elements[rows.origin])
+    values = scan_values(batch.messages)
+    usual = is_usual(values, batch.parsed.elements[batch.rows])
     usual[values.malformed] = False
     if usual.all():
-        return rows, values
-    assert rows.origin is not None
-    converted, parsed = parse_values(reader, rows.select(~usual), convert)
-    assert converted.origin is not None
-    messages = dict(zip(rows.origin[usual].tolist(), rows.messages[usual], strict=True))
-    messages.update(zip(converted.origin.tolist(), (message for (message,) in parsed), strict=True))
-    rows = rows.select(np.isin(rows.origin, list(messages)))
-    return rows, scan_values(Spans.of(*(messages[origin] for origin in sorted(messages))))
+        return batch, values
+    converted, parsed = parse_values(batch.select(~usual), convert)
+    messages = dict(zip(batch.rows[usual].tolist(), batch.messages[usual], strict=True))
+    messages.update(zip(converted.rows.tolist(), (message for (message,) in parsed), strict=True))
+    return batch.select(np.isin(batch.rows, list(messages))), scan_values(
+        Spans.of(*map(messages.__getitem__, sorted(messages)))
+    )

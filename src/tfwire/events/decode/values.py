@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from tfwire.arrays import Index
 from tfwire.events.decode.layouts import read_layouts
 from tfwire.events.kinds import KIND_OF_FIELD, KIND_OF_PLUGIN, Kind
-from tfwire.protos import DATA_CLASS_SCALAR, Event, Summary, SummaryMetadata
-from tfwire.wire.framing import Outcome, Records
+from tfwire.events.sessions import Purges
+from tfwire.protos import DATA_CLASS_SCALAR, Event, SessionLog, Summary, SummaryMetadata
+from tfwire.wire.framing import Records
 from tfwire.wire.scan import Fields, key_of, scan
 from tfwire.wire.spans import Spans
 
 WALL_TIME, STEP, SUMMARY = (key_of(Event, name) for name in ("wall_time", "step", "summary"))
 FILE_VERSION = key_of(Event, "file_version")
 GRAPH_KEYS = [key_of(Event, name) for name in ("graph_def", "meta_graph_def", "tagged_run_metadata")]
+_SESSION_LOG, _STATUS = key_of(Event, "session_log"), key_of(SessionLog, "status")
 VALUE = key_of(Summary, "value")
 TAG, NODE_NAME, METADATA, SIMPLE_VALUE, TENSOR = (
     key_of(Summary.Value, name) for name in ("tag", "node_name", "metadata", "simple_value", "tensor")
@@ -31,24 +33,14 @@ _PLUGIN_NAME = key_of(SummaryMetadata.PluginData, "plugin_name")
 _KIND_OF_NAME = {name.encode(): kind for name, kind in KIND_OF_PLUGIN.items()}
 # In a column of kinds: not known from this value alone.
 UNKNOWN = -1
-
-
-class Source(NamedTuple):
-    """Where the values lie, for those who need more of them than the columns."""
-
-    records: Records
-    events: Fields
-    summaries: Fields
-    values: Fields
-    # The record that holds each value.
-    record: Index
-    # How many elements each tensor has.
-    elements: NDArray[np.float64]
+NOT_AN_EVENT = "not a valid Event"
 
 
 class Values(NamedTuple):
-    # How many values each piece of the chunk has.
-    counts: Index
+    """A row for each value of a chunk. It holds on to the chunk's buffer only if some record is malformed."""
+
+    record: Index
+    # A number in `tag_names`.
     tag: Index
     tag_names: pa.Array
     step: Index
@@ -62,7 +54,19 @@ class Values(NamedTuple):
     # Records that are not valid events, if there are any, and the values to ignore for it.
     malformed: Spans | None
     ignored: Index
-    source: Source | None
+    purges: Purges
+
+
+class Parsed(NamedTuple):
+    """The messages of a chunk, level by level, and the columns that were read from them."""
+
+    records: Records
+    events: Fields
+    summaries: Fields
+    values: Fields
+    # How many elements each value's tensor has.
+    elements: NDArray[np.float64]
+    columns: Values
 
 
 def scan_events(records: Records) -> Fields:
@@ -104,7 +108,15 @@ def _declared(metadata: Fields) -> NDArray[np.int8]:
     return declared
 
 
-def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) -> Values:
+def _purging_records(events: Fields) -> Index:
+    if not events.has(_SESSION_LOG):
+        return np.empty(0, np.int64)
+    purging = events.child(_SESSION_LOG).last(_STATUS).varint() == SessionLog.START
+    purging[events.malformed] = False
+    return np.flatnonzero(purging)
+
+
+def parse_records(records: Records) -> Parsed:
     events = scan_events(records)
     summaries = events.child(SUMMARY)
     record, values = summaries.children(VALUE)
@@ -127,10 +139,11 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
     for key, spans in legacy.items():
         np.copyto(kind, np.int8(_LEGACY[key]), where=spans.present)
 
+    purging = _purging_records(events)
     malformed = np.flatnonzero(np.bincount(events.malformed))
     tag, tag_names = _tags(values).intern()
-    return Values(
-        counts=np.diff(np.searchsorted(record, np.cumsum([outcome.records for outcome in outcomes])), prepend=0),
+    columns = Values(
+        record=record,
         tag=tag,
         tag_names=tag_names,
         step=step.take(record),
@@ -141,5 +154,10 @@ def decode_values(keep_source: bool, records: Records, outcomes: list[Outcome]) 
         fits=fits,
         malformed=records.spans[malformed] if len(malformed) else None,
         ignored=np.flatnonzero(np.isin(record, malformed)) if len(malformed) else malformed,
-        source=Source(records, events, summaries, values, record, elements) if keep_source else None,
+        purges=Purges(purging, step.take(purging), wall_time.take(purging)),
     )
+    return Parsed(records, events, summaries, values, elements, columns)
+
+
+def decode_values(records: Records) -> Values:
+    return parse_records(records).columns

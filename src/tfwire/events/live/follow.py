@@ -11,10 +11,13 @@ import pyarrow as pa
 
 from tfwire.arrays import Index
 from tfwire.errors import AccessError
+from tfwire.events.decode.batch import Batch
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import Rows, Selection, joined, table_schema
+from tfwire.events.points import Located, Points
+from tfwire.events.reader import table_schema
 from tfwire.events.runs import EventFile, Logs, find_files, locate_logs
 from tfwire.events.scalars import FIELDS, scalar_table
+from tfwire.events.selection import Selection
 from tfwire.events.steps import Steps
 from tfwire.names import NameFilter, Names
 from tfwire.records.chunks import ChunkReader
@@ -91,10 +94,10 @@ class Follower:
         reader = ChunkReader(files, DamageLog(self._strict), starts, growing=True)
         batches, anchors = [], dict[int, bytes]()
         delivered: list[tuple[_Progress, Index]] = []
-        for rows in self._selection.scan(reader, with_file=self._with_file, with_source=True):
-            anchors.update(_anchors(rows))
-            fresh = _undelivered(self._selection.in_steps(rows), progress, delivered)
-            batches.append(fresh._replace(origin=None, chunk=None))
+        for batch in self._selection.scan_batches(reader):
+            anchors.update(_anchors(batch))
+            located = batch.select(self._selection.steps(batch.points.step)).located()
+            batches.append(_undelivered(located, progress, delivered))
         for known, prints in delivered:
             known.delivered.append(prints)
             if len(known.delivered) > 256:
@@ -103,26 +106,23 @@ class Follower:
             known.state, known.anchor = (file.size, file.version), anchors.get(number, known.anchor)
             known.offset, known.horizon = offset, max(offset, known.horizon)
         reader.damage.warn()
-        return scalar_table(self._selection, [joined(batches)] if batches else [], self.schema)
+        if not files:
+            return pa.Table.from_batches([], self.schema)
+        return scalar_table(self._selection, [Points.join(batches)], files if self._with_file else [])
 
 
-def _anchors(rows: Rows) -> Iterator[tuple[int, bytes]]:
-    assert rows.chunk
-    count = 0
-    for number, outcome in enumerate(rows.chunk.outcomes, rows.chunk.task.first_file):
-        count += outcome.records
-        if outcome.records:
-            yield number, CHECKSUM.pack(rows.source.records.checksums[count - 1])
+def _anchors(batch: Batch) -> Iterator[tuple[int, bytes]]:
+    chunk = batch.chunk
+    for number, count, end in zip(chunk.pieces.file.tolist(), chunk.counts, chunk.counts.cumsum(), strict=True):
+        if count:
+            yield number, CHECKSUM.pack(batch.parsed.records.checksums[end - 1])
 
 
-def _undelivered(rows: Rows, progress: list[_Progress], delivered: list[tuple[_Progress, Index]]) -> Rows:
-    assert rows.chunk and rows.origin is not None
-    chunk, records, record = rows.chunk, rows.source.records, rows.source.record[rows.origin]
-    pieces = chunk.piece_at(records.spans.starts[record])
-    positions = records.spans.starts[record] - chunk.shifts[pieces]
-    prints, fresh = positions << 32 ^ records.checksums[record], np.ones(len(record), bool)
-    bounds = np.searchsorted(pieces, np.arange(len(chunk.outcomes) + 1)).tolist()
-    for known, start, stop in zip(progress[chunk.task.first_file :], bounds, bounds[1:], strict=False):
+def _undelivered(located: Located, progress: list[_Progress], delivered: list[tuple[_Progress, Index]]) -> Points:
+    positions = located.offset
+    prints, fresh = positions << 32 ^ located.checksum, np.ones(len(positions), bool)
+    bounds = np.searchsorted(located.points.file, np.arange(len(progress) + 1)).tolist()
+    for known, start, stop in zip(progress, bounds, bounds[1:], strict=False):
         if start < stop:
             if positions[start] < known.horizon and known.delivered:
                 old = np.concatenate(known.delivered)
@@ -130,7 +130,7 @@ def _undelivered(rows: Rows, progress: list[_Progress], delivered: list[tuple[_P
                     prints[start:stop], old[(old >= prints[start:stop].min()) & (old <= prints[start:stop].max())]
                 )
             delivered.append((known, prints[start:stop][fresh[start:stop]]))
-    return rows.select(fresh)
+    return located.points.select(fresh)
 
 
 def follow_scalars(

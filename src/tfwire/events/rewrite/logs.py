@@ -6,20 +6,26 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from dataclasses import replace
+from itertools import compress
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
 
 from tfwire.errors import TfwireError, UsageError
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
 from tfwire.events.reader import LogReader
+from tfwire.events.rewrite.changes import apply_changes
 from tfwire.events.rewrite.choices import Choice
-from tfwire.events.rewrite.editor import Editor, Offsets, Rewritten
-from tfwire.events.rewrite.edits import apply_edits
-from tfwire.events.runs import EventFile, Listing, Logs, list_logs, locate_logs
+from tfwire.events.rewrite.editor import Editor, Rewritten
+from tfwire.events.rewrite.plan import Offset, Timing, make_plan
+from tfwire.events.runs import EventFile, Logs, list_logs, locate_logs, starts_with_event
 from tfwire.events.steps import StepRange, Steps
-from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_overlap
+from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_nesting, refuse_overlap
 from tfwire.files.workers import helper_threads
 from tfwire.names import Names, Renames
+from tfwire.records.chunks import ChunkReader
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -29,14 +35,18 @@ if TYPE_CHECKING:
 _Pieces = list[tuple[int, list[memoryview]]]
 
 
-def _in_given_order(listing: Listing, roots: list[Location]) -> Listing:
-    folders = [f"{root.absolute().path}/" for root in roots]
-    place: dict[str, int] = {}
-    for file in listing.files:
-        path = f"{file.location.absolute().path}/"
-        first = next(number for number, folder in enumerate(folders) if path.startswith(folder))
-        place.setdefault(file.run, first)
-    return Listing(listing.where, sorted(listing.files, key=lambda file: place[file.run]))
+def _in_given_order(files: list[EventFile], roots: list[Location]) -> tuple[list[EventFile], list[int]]:
+    """The files in the order of the paths that they were found under, and the number of each path's first file."""
+    numbers = {root.absolute().path: number for number, root in reversed(list(enumerate(roots)))}
+
+    def root_of(file: EventFile) -> int:
+        location = file.location.absolute()
+        while location.path not in numbers and location.parent != location:
+            location = location.parent
+        return numbers.get(location.path, 0)
+
+    files = sorted(files, key=root_of)
+    return files, np.unique(list(map(root_of, files)), return_index=True)[1].tolist()
 
 
 def _output_name(file: EventFile) -> str:
@@ -45,17 +55,19 @@ def _output_name(file: EventFile) -> str:
     return file.name if FILE_MARK in name else folder + slash + FILE_PREFIX + name
 
 
-def _edited(reader: LogReader, editor: Editor, offsets: Offsets | None, helpers: Executor) -> Iterator[_Pieces]:
-    batches = reader.all_rows(with_source=True, helpers=helpers)
-    for rows, latest in reader.with_survivors(batches) if reader.latest else ((rows, True) for rows in batches):
-        assert rows.chunk
-        edits = editor.edits(rows, latest)
-        edits = edits._replace(shift=offsets.shifts(rows, edits)) if offsets else edits
-        pieces = apply_edits(rows.source, edits, [outcome.records for outcome in rows.chunk.outcomes])
-        yield list(enumerate(pieces, rows.chunk.task.first_file))
+def _is_log(location: Location) -> bool:
+    """Only a log may be replaced, and a name such as tfevents_backup.tar.gz does not make a file one."""
+    return FILE_MARK in location.name and (starts_with_event(location) or not location.stat().size)
 
 
-def _write(reader: LogReader, editor: Editor, offsets: Offsets | None, files: list[Location]) -> int:
+def _edited(reader: LogReader, editor: Editor, helpers: Executor) -> Iterator[_Pieces]:
+    for batch in reader.scan_batches(ChunkReader(reader.event_files, reader.damage, helpers=helpers)):
+        pieces = apply_changes(batch.parsed, editor.changes(batch), batch.chunk.counts)
+        # A file without one intact record gets no copy.
+        yield list(compress(zip(batch.chunk.pieces.file.tolist(), pieces, strict=True), batch.chunk.counts))
+
+
+def _write(reader: LogReader, editor: Editor, files: list[Location]) -> int:
     """Each chunk is written while the next is edited."""
     current, written = None, 0
     stream: BinaryIO
@@ -72,7 +84,7 @@ def _write(reader: LogReader, editor: Editor, offsets: Offsets | None, files: li
 
     with ExitStack() as stack, helper_threads() as helpers:
         writing = helpers.submit(append, [])
-        for pieces in _edited(reader, editor, offsets, helpers):
+        for pieces in _edited(reader, editor, helpers):
             writing.result()
             writing = helpers.submit(append, pieces)
         writing.result()
@@ -91,7 +103,7 @@ def rewrite_logs(
     every: int = 1,
     latest: bool = False,
     merge: bool = False,
-    offset: int | Literal["auto"] = 0,
+    offset: Offset = 0,
     strict: bool = False,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
@@ -102,18 +114,26 @@ def rewrite_logs(
         keep, drop: Tags, globs or kinds ("images", "graphs", ...), by their old names. `drop` wins.
         rename: Old tags to new; a * carries over what it matched.
         steps, latest: As in `read_scalars`. Hyperparameters, layouts and graphs stay whatever their step.
-        every: Keep the first value of each series and every nth after it.
+        every: Keep the first value of each series, every nth after it, and the last.
         merge: Make one run of all, in the order of the paths and then by name.
-        offset: With `merge`, add this to the steps of the second run, twice this to the third, and so on.
-            "auto" adds to each run the last step before it, plus one.
+        offset: With `merge`, add this to the steps of the second part, twice this to the third, and so on. "auto"
+            adds to each part the last step before it, plus one. A part begins with each path, each run, and each
+            file that counts its steps from the start again.
     """
     if every < 1:
         raise UsageError(f"every must be at least 1, not {every}")
     if offset and not merge:
         raise UsageError("an offset needs --merge (merge=True)")
-    target, listing = locate(output, storage_options), list_logs(roots := locate_logs(path, storage_options), runs)
-    refuse_overlap(target, [file.location for file in listing.files])
-    listing = _in_given_order(listing, roots) if merge else listing
+    target, roots = locate(output, storage_options), locate_logs(path, storage_options)
+    # Runs that the filter leaves out are inputs too.
+    everything = list_logs(roots)
+    refuse_overlap(target, [*roots, *(file.location for file in everything.files)])
+    refuse_nesting(target, roots)
+    listing = list_logs(everything, runs)
+    named: list[int] = []
+    if merge:
+        files, named = _in_given_order(listing.files, roots)
+        listing = replace(listing, files=files)
     names = (
         [f"{FILE_PREFIX}{int(time.time())}.merged"] * len(listing.files)
         if merge
@@ -122,13 +142,17 @@ def rewrite_logs(
     if not merge and len(set(names)) < len(names):
         raise TfwireError(f"{listing.where}: two files would both be named {Counter(names).most_common(1)[0][0]}")
 
-    reader = LogReader(listing, list(Kind), latest=latest, strict=strict)
-    editor = Editor(reader, Choice(keep), Choice(drop), Renames(rename), StepRange(steps), every)
+    reader, timing = (
+        LogReader(listing, list(Kind), strict=strict),
+        Timing(StepRange(steps), every, latest, merge, offset),
+    )
+    choices = Choice(keep), Choice(drop), Renames(rename)
     result = Rewritten(bytes_before=sum(file.size for file in listing.files))
-    with output_folder(target, overwrite, lambda name: FILE_MARK in name.rpartition("/")[2]) as folder, target.guard():
-        offsets = Offsets(offset, listing.files) if offset else None
-        result.bytes_after = _write(reader, editor, offsets, [folder / name for name in names])
-        editor.finish(result)
+    with output_folder(target, overwrite, lambda name: _is_log(target / name)) as folder, target.guard():
+        plan = make_plan(listing.files, named, timing, strict) if latest or offset or every > 1 else None
+        editor = Editor(*choices, timing.steps, plan)
+        result.bytes_after = _write(reader, editor, [folder / name for name in names])
+        editor.finish(reader.tags.names, reader.where, result)
     result.damaged_bytes = sum(damage.stop - damage.start for damage in reader.damage.found)
     reader.finish()
     return result

@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
 from tfwire.arrays.grouping import group_rows, places_within
+from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.contents import CONTENTS
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows
-from tfwire.events.runs import Listing
+from tfwire.events.points import Located
+from tfwire.events.reader import LogReader
 from tfwire.files.local import CORES
 from tfwire.files.workers import ordered_map
 from tfwire.units import plural
@@ -99,11 +100,11 @@ _STYLES = {
 SHOWN_KINDS = list(_STYLES)
 
 
-def _choose(rows: Rows, style: _Style, largest: float, budget: float) -> tuple[NDArray[np.int64], float, int]:
+def _choose(rows: Located, style: _Style, largest: float, budget: float) -> tuple[NDArray[np.int64], float, int]:
     """The rows to show, what they will take, and how many series get none."""
-    order, sizes = group_rows(rows.series)
+    order, sizes = group_rows(rows.points.series)
     starts = arrow.offsets_of(sizes)[:-1]
-    costs = rows.wall_time[order].clip(max=largest) + 20
+    costs = rows.size[order].clip(max=largest) + 20
     dearest = np.maximum.reduceat(costs, starts)
     share = min(fair_share(sizes, dearest, budget, style.most_frames), fair_share(sizes, 1, MAX_FRAMES, 200))
     counts = np.minimum(sizes, max(share, 1))
@@ -117,15 +118,15 @@ def _choose(rows: Rows, style: _Style, largest: float, budget: float) -> tuple[N
     return order[chosen], float(costs[chosen].sum()), int(np.count_nonzero(counts == 0))
 
 
-def _plan(rows: Rows, page: Page) -> tuple[NDArray[np.bool_], int]:
+def _plan(rows: Located, page: Page) -> tuple[NDArray[np.bool_], int]:
     """Which rows to show, and the bytes that each step's images may take."""
-    keep, room, image_room = np.zeros(len(rows.run), bool), float(page.room), 0
-    kinds = [kind for kind in _STYLES if (rows.kind == kind).any()]
+    keep, room, image_room = np.zeros(len(rows.size), bool), float(page.room), 0
+    kinds = [kind for kind in _STYLES if (rows.points.kind == kind).any()]
     for done, kind in enumerate(kinds):
-        own, style, budget = np.flatnonzero(rows.kind == kind), _STYLES[kind], room / (len(kinds) - done)
+        own, style, budget = np.flatnonzero(rows.points.kind == kind), _STYLES[kind], room / (len(kinds) - done)
         series, largest = rows.select(own), style.largest or np.inf
         if kind == Kind.IMAGES:
-            wanted = group_rows(series.series)[1].clip(max=_IMAGE_STEPS_WANTED).sum()
+            wanted = group_rows(series.points.series)[1].clip(max=_IMAGE_STEPS_WANTED).sum()
             largest = image_room = int(np.clip(budget / wanted - 20, _SMALLEST_IMAGE, _LARGEST_IMAGE))
         chosen, cost, missing = _choose(series, style, largest, budget)
         keep[own[chosen]], room = True, room - cost
@@ -143,36 +144,38 @@ def _cells(column: pa.Array) -> list[Any]:
     return np.split(arrow.to_numpy(column.values), arrow.to_numpy(column.offsets))[1:-1]
 
 
-def _decoded(reader: LogReader, keep: NDArray[np.bool_]) -> Iterator[tuple[Kind, Rows, list[pa.Array]]]:
-    for batch in reader.rows(with_source=True):
-        batch, keep = batch.select(keep[: len(batch.run)]), keep[len(batch.run) :]
-        for kind in map(Kind, np.unique(batch.kind).tolist()):
-            yield kind, *CONTENTS[kind].columns(reader, batch.select(batch.kind == kind))
+def _decoded(reader: LogReader, located: Located) -> Iterator[tuple[Kind, Batch, list[pa.Array]]]:
+    by_kind = located.select(np.argsort(located.points.kind, kind="stable"))
+    for batch in reader.fetch(reader.event_files, by_kind, reader.damage):
+        kind = Kind(batch.points.kind[0])
+        yield kind, *CONTENTS[kind].columns(batch)
+    reader.damage.warn()
 
 
-def _frames(image_room: int, decoded: tuple[Kind, Rows, list[pa.Array]]) -> list[tuple[Kind, int, int, dict[str, Any]]]:
+def _frames(
+    image_room: int, decoded: tuple[Kind, Batch, list[pa.Array]]
+) -> list[tuple[Kind, int, int, dict[str, Any]]]:
     """Each value's kind, tag, run and frame."""
-    (kind, rows, columns), frames = decoded, []
-    assert rows.origin is not None
+    (kind, batch, columns), frames = decoded, []
+    rows = batch.points
     cells = [dict(zip(CONTENTS[kind].fields, row, strict=True)) for row in zip(*map(_cells, columns), strict=True)]
     with np.errstate(invalid="ignore", over="ignore"):
-        for first, stop in pairwise([*np.unique(rows.origin, return_index=True)[1], len(cells)]):
+        for first, stop in pairwise([*np.unique(batch.rows, return_index=True)[1], len(cells)]):
             tag, run, step = (int(column[first]) for column in (rows.tag, rows.run, rows.step))
             frames.append((kind, tag, run, {"step": step, **_STYLES[kind].frame(cells[first:stop], image_room)}))
     return frames
 
 
-def frames_of(logs: Listing, options: Options, rows: Rows, page: Page) -> dict[str, Any]:
-    """For each kind, a card for each tag. `rows` are the values, with sizes for wall times, and `logs` their runs."""
-    if not len(rows.run):
+def frames_of(reader: LogReader, rows: Located, page: Page) -> dict[str, Any]:
+    """For each kind, a card for each tag."""
+    if not len(rows.size):
         return {}
     keep, image_room = _plan(rows, page)
-    reader, numbers = LogReader(logs, SHOWN_KINDS, **options), np.unique(rows.run).tolist()
     cards: dict[tuple[Kind, str], dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     made, reduced = 0, Counter[Kind]()
-    batches = ordered_map(partial(_frames, image_room), _decoded(reader, keep), CORES)
+    batches = ordered_map(partial(_frames, image_room), _decoded(reader, rows.select(keep)), CORES)
     for kind, number, run, frame in chain.from_iterable(batches):
-        cards[kind, reader.tags.names[number]][numbers[run]].append(frame)
+        cards[kind, reader.tags.names[number]][run].append(frame)
         made, reduced[kind] = made + 1, reduced[kind] + frame.get("reduced", 0)
     for kind, count in (+reduced).items():
         page.notes.append(f"Of the {_STYLES[kind].noun}s, {count:,} {_STYLES[kind].reduced}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from tfwire.events import scalars
 from tfwire.events.analysis import transforms
 from tfwire.events.analysis.hparams import HparamsByRun, read_hparams
 from tfwire.events.kinds import Kind
-from tfwire.events.reader import LogReader, Options, Rows, joined, whole_runs
+from tfwire.events.points import Located, Points, whole_runs
+from tfwire.events.reader import LogReader, Options
 from tfwire.events.runs import Listing, list_logs
 from tfwire.protos import Event
 from tfwire.units import plural
@@ -54,49 +55,22 @@ class RunOptions(NamedTuple):
 
 
 class _Scan:
-    """Every scalar, and where all other values lie. These have their size in bytes for a wall time."""
+    """Every scalar, and where all other values lie."""
 
     def __init__(self, logs: Listing, options: Options) -> None:
         self.logs, self.reader = logs, LogReader(logs, list(Kind), **options)
-        self.others, self.traced = [Rows.empty()], set[int]()
-        # By kind and run: the file with the last such value, and where its record ends.
-        self._reach: dict[tuple[int, int], tuple[int, int]] = {}
-        schema = self.reader.schema(scalars.FIELDS)
+        self.others, self.traced = list[Located](), set[int]()
         # Run by run, the sorting stays in cache and goes on while the workers read.
-        tables = (scalars.scalar_table(self.reader, rows, schema) for rows in whole_runs(self._scalars()))
-        self.curves = concatenated(list(map(curves_of, tables)) or [curves_of(pa.Table.from_batches([], schema))])
+        tables = (scalars.scalar_table(self.reader, parts) for parts in whole_runs(self._scalars()))
+        self.curves = concatenated(list(map(curves_of, tables)) or [curves_of(scalars.scalar_table(self.reader, []))])
         self.reader.finish()
 
-    def _scalars(self) -> Iterator[Rows]:
-        for rows in self.reader.rows(with_source=True):
-            assert rows.chunk
-            if rows.source.events.has(_TRACE):
-                traces = rows.source.events.every(_TRACE)[1]
-                pieces = rows.chunk.piece_at(traces.starts[traces.sizes > _EMPTY_TRACE])
-                self.traced.update((pieces + rows.chunk.task.first_file).tolist())
-            if rows.kind.any():
-                self._note(rows.select(rows.kind != Kind.SCALARS))
-            yield rows._replace(origin=None, chunk=None).select(rows.kind == Kind.SCALARS)
-
-    def _note(self, rows: Rows) -> None:
-        assert rows.chunk and rows.origin is not None
-        records = rows.source.records.spans[rows.source.record[rows.origin]]
-        pieces = rows.chunk.piece_at(records.starts)
-        files, ends = pieces + rows.chunk.task.first_file, records.ends - rows.chunk.shifts[pieces]
-        for kind, run, file, end in np.column_stack([rows.kind, rows.run, files, ends]).tolist():
-            self._reach[kind, run] = file, end
-        self.others.append(rows._replace(wall_time=rows.messages.sizes.astype(np.float64), origin=None, chunk=None))
-
-    def holding(self, kinds: Collection[Kind]) -> Listing:
-        """Each run as far as it has such values, so that a text at step 0 does not cost another whole read."""
-        files = []
-        for number, file in enumerate(self.logs.files):
-            run = self.reader.runs[file.run]
-            last, end = max(self._reach.get((kind, run), (-1, 0)) for kind in kinds)
-            # With `latest`, a later value that was not chosen may still supersede earlier ones.
-            if number <= last or (end and self.reader.latest):
-                files.append(file._replace(size=end) if number == last and not self.reader.latest else file)
-        return Listing(self.logs.where, files)
+    def _scalars(self) -> Iterator[Points]:
+        for batch in self.reader.batches():
+            traces, kind = batch.parsed.events.every(_TRACE)[1], batch.points.kind
+            self.traced.update(batch.chunk.locate(traces[traces.sizes > _EMPTY_TRACE]).file.tolist())
+            self.others.append(batch.select(kind != Kind.SCALARS).located())
+            yield batch.points.select(kind == Kind.SCALARS)
 
 
 def _scan(logs: Listing, options: Options, page: Page) -> _Scan | None:
@@ -199,17 +173,19 @@ def runs_section(inputs: Inputs, page: Page, chosen: RunOptions) -> dict[str, An
             return None
         runs, files = [run.encode(errors="backslashreplace").decode() for run in scan.reader.runs], scan.logs.files
         inputs.memory += [Input(files[n].name, files[n].location, False) for n in sorted(scan.traced)]
-        others = joined(scan.others)
-        counts = np.bincount(others.kind, minlength=len(Kind))
+        others = Located.join(scan.others)
+        counts = np.bincount(others.points.kind, minlength=len(Kind))
         section = _charts(scan.curves, runs, chosen.group, page)
         section |= {"runs": [{"name": run, "color": color(number)} for number, run in enumerate(runs)], "hparams": []}
-        shown = others.select(np.isin(others.kind, SHOWN_KINDS))
-        section["frames"] = frames_of(scan.holding(SHOWN_KINDS), options, shown, page)
+        shown = others.select(np.isin(others.points.kind, SHOWN_KINDS))
+        section["frames"] = frames_of(scan.reader, shown, page)
         if chosen.runs or chosen.tags or chosen.steps:
             # They may lie in a sub-run, and under a tag and step, that were not chosen.
             logs = readable(inputs.logs, page) if page.failures else inputs.logs
         else:
-            logs = scan.holding([Kind.HPARAMS])
+            logs = Listing(
+                scan.logs.where, [files[n] for n in np.unique(others.points.file[others.points.kind == Kind.HPARAMS])]
+            )
         if logs.files:
             section |= _hparams(read_hparams(logs, strict=page.strict), runs)
     if counts[Kind.TENSORS]:

@@ -1,0 +1,50 @@
+"""Chunks of records from bytes that can only be read once and in order, such as those of a decompressor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tfwire.files import Location
+from tfwire.records.damage import CUT_OFF, DAMAGED, Damage, DamageLog
+from tfwire.records.places import Chunk, Places
+from tfwire.wire.framing import Records, frame_bytes
+from tfwire.wire.headers import FOLLOW_FROM_BYTES
+from tfwire.wire.records import HEADER_SIZE, LENGTH, OVERHEAD
+
+
+def frame_stream(
+    blocks: Iterable[bytes], location: Location, damage: DamageLog, file: int = 0
+) -> Iterator[Chunk[Records]]:
+    """About one chunk for each block, so give blocks of a few MiB. Offsets count the bytes of the stream.
+
+    `location` names the file in damage, and `file` is the number that the chunks give it.
+    """
+    # `held` has the `size` bytes from offset `base` on, which start with a record that needs `needed` bytes.
+    held, size, base, needed = list[bytes](), 0, 0, HEADER_SIZE
+    reached, large_records = 0, False
+    for block in blocks:
+        held.append(block)
+        size += len(block)
+        if size < needed:
+            continue
+        data = b"".join(held)
+        records, (outcome,) = frame_bytes(data, large_records)
+        for start, stop in outcome.intact:
+            if base + start > reached:
+                damage.add(Damage(str(location), reached, base + start, DAMAGED))
+            reached = base + stop
+        if outcome.records:
+            large_records = size / outcome.records >= FOLLOW_FROM_BYTES
+            pieces = Places(np.array([file]), np.array([base]), np.array([size]))
+            yield Chunk(pieces, [location], np.array([outcome.records]), records)
+        if outcome.cut_from is None:
+            # The last few bytes may be the start of a header.
+            used, needed = max(reached - base, size - HEADER_SIZE + 1), HEADER_SIZE
+        else:
+            used, needed = outcome.cut_from, LENGTH.unpack_from(data, outcome.cut_from)[0] + OVERHEAD
+        held, size, base = [data[used:]], size - used, base + used
+    if (end := base + size) > reached:
+        cut_off = needed > HEADER_SIZE or end - reached < HEADER_SIZE
+        damage.add(Damage(str(location), reached, end, CUT_OFF if cut_off else DAMAGED))
