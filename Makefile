@@ -26,7 +26,7 @@ test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
 
 # One suite alone: make bench SUITES=scalars
-bench: .venv-peers/.peers
+bench: .venv-peers/.peers .venv-tensorboard/.tensorboard
 	$(PEERS)/python -m benchmarks $(SUITES)
 
 protos: .venv/.dev
@@ -38,7 +38,7 @@ protos: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.run
-	$(BIN)/pip install --quiet --editable '.[test,dev,dask,s3-test]'
+	$(BIN)/pip install --quiet --editable '.[test,dev,dask,stores-test]'
 	touch $@
 
 # Each lower bound of the dependencies becomes a pin.
@@ -53,4 +53,10 @@ protos: .venv/.dev
 	$(PEERS)/pip install --quiet --editable '.[test,peers]'
 	# It asks for the package "tensorflow", which would overwrite tensorflow-cpu with the large GPU build.
 	$(PEERS)/pip install --quiet --no-deps tf-keras
+	touch $@
+
+# For the viewer's benchmark. TensorBoard starts quickest where TensorFlow is not installed.
+.venv-tensorboard/.tensorboard:
+	$(PYTHON) -m venv .venv-tensorboard
+	.venv-tensorboard/bin/pip install --quiet tensorboard
 	touch $@

@@ -44,6 +44,8 @@ _EXPORTS = {
     "memory.sources.messages": "read_memory_records",
     "memory.analysis.compare": "compare_memory",
     "memory.recording": "record_memory",
+    "export.pipeline": "export_logs",
+    "verification": "verify_path",
     "export.tables": "write_table",
     "export.media": "write_graphs write_media",
     "export.dataset": "export_dataset",

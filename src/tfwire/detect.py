@@ -1,44 +1,178 @@
-"""Which kinds of training files a path holds."""
+"""The one search of a path for every kind of training file. `show`, `verify`, `report` and `serve` all use it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, Literal
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from tfwire.errors import MissingFileError, TfwireError
-from tfwire.events.runs import NoLogsError, list_logs
-from tfwire.files import Location
+from tfwire.checkpoints.locate import looks_like_checkpoint
+from tfwire.checkpoints.search import find_checkpoints
+from tfwire.errors import AccessError, MissingFileError, TfwireError
+from tfwire.events.plugins import FILE_MARK
+from tfwire.events.runs import Listing, NoLogsError, find_files
+from tfwire.files import Entry, Location, Unreadable
+from tfwire.files.workers import ordered_map
+from tfwire.memory.sources.kinds import looks_like_memory
+from tfwire.units import first_few, listed, plural
 
-Holding = Literal["logs", "checkpoint", "memory"]
-DESCRIPTIONS: dict[Holding, str] = {
-    "logs": "TensorBoard logs",
-    "checkpoint": "a checkpoint",
-    "memory": "memory records",
+Holding = Literal["logs", "checkpoint", "memory", "dataset"]
+NOUNS: dict[Holding, str] = {
+    "logs": "TensorBoard log",
+    "checkpoint": "checkpoint",
+    "memory": "memory record",
+    "dataset": "data set",
 }
+# A memory record can have any name, and a folder can hold a million files. So only files with a likely name are
+# looked into, and only up to a number and a total of bytes read, of which one file takes at most 2 MiB.
+MAX_PROBED, MAX_PROBED_BYTES, _PROBE_BYTES = 2000, 256 << 20, 2 << 20
+_MAYBE_MEMORY = re.compile(r"\.(log|out|err|txt|pb)(\.gz)?$|memory|stderr|(?<![a-z])oom|bfc|mklcpu", re.IGNORECASE)
 
 
-def other_kinds(location: Location) -> Iterator[Holding]:
-    from tfwire.checkpoints.locate import looks_like_checkpoint
-    from tfwire.memory.sources.kinds import looks_like_memory
+class Finding(NamedTuple):
+    """A checkpoint, memory record or data set."""
 
+    kind: Holding
+    # Its path below the folder searched or, where that would not tell it apart, its whole path.
+    label: str
+    # What to pass to its reader.
+    location: Location
+    # Whether the user named it, as opposed to a folder above it.
+    named: bool = False
+    # Whether it is a checkpoint that has a later one of its series beside it.
+    superseded: bool = False
+
+
+@dataclass
+class Inventory:
+    """What some paths hold."""
+
+    logs: Listing | None = None
+    findings: list[Finding] = field(default_factory=list)
+    # Faults that the search met, such as a folder that cannot be listed. Each message names its path.
+    problems: list[str] = field(default_factory=list)
+    # Where a limit ended the search for memory records.
+    unsearched: list[str] = field(default_factory=list)
+
+    def of(self, kind: Holding, superseded: bool = False) -> list[Finding]:
+        return [one for one in self.findings if one.kind == kind and (superseded or not one.superseded)]
+
+
+def _memory_records(folder: Location, files: list[Entry], inventory: Inventory) -> Iterator[Location]:
+    def probe(file: Entry) -> bool | AccessError:
+        try:
+            return looks_like_memory(file.location)
+        except AccessError as error:
+            return error
+
+    likely = [file for file in files if file.size and _MAYBE_MEMORY.search(file.location.name)]
+    # Data sets keep their labels in text files, so those come last.
+    likely.sort(key=lambda file: (file.location.name.endswith(".txt"), file.location.path))
+    room = MAX_PROBED_BYTES
+    probed = [file for file in likely[:MAX_PROBED] if (room := room - min(file.size, _PROBE_BYTES)) >= 0]
+    if rest := len(likely) - len(probed):
+        inventory.unsearched.append(
+            f"{folder}: did not look for memory records in {plural(rest, 'file')}; name any that matter"
+        )
+    outcomes = ordered_map(probe, probed, 1 if folder.is_local else folder.concurrency)
+    for file, outcome in zip(probed, outcomes, strict=True):
+        if outcome is True:
+            yield file.location
+        elif outcome and not isinstance(outcome, MissingFileError):
+            inventory.problems.append(str(outcome))
+
+
+def _below(folder: Location, files: list[Entry], inventory: Inventory, whole_paths: bool) -> Iterator[Finding]:
+    def label(location: Location) -> str:
+        return (str(location) if whole_paths else location.below(folder)) or str(location)
+
+    # Hidden folders hold version control and environments, with other people's test files in them.
+    files = [file for file in files if "/." not in f"/{file.location.below(folder)}"]
+    for checkpoint in find_checkpoints(files):
+        if checkpoint.problem:
+            inventory.problems.append(checkpoint.problem)
+        else:
+            yield Finding("checkpoint", label(checkpoint.location), checkpoint.location, False, checkpoint.superseded)
+    for location in _memory_records(folder, files, inventory):
+        yield Finding("memory", label(location), location)
+
+
+def _named(location: Location) -> Iterator[Finding]:
+    """What a path is in itself. Here a file may have any name."""
     if looks_like_checkpoint(location):
-        yield "checkpoint"
-    if location.find() and looks_like_memory(location):
-        yield "memory"
+        yield Finding("checkpoint", str(location), location, named=True)
+    elif (entry := location.find()) and not entry.is_dir and looks_like_memory(location):
+        yield Finding("memory", str(location), location, named=True)
 
 
-def detect(location: Location) -> dict[Holding, Any]:
-    """Each kind at the path, logs first, with what to pass to its reader. A training folder may hold all three."""
-    found: dict[Holding, Any] = {}
-    try:
-        found["logs"] = list_logs(location)
-    except (NoLogsError, MissingFileError) as error:  # A checkpoint's prefix is not a file.
-        found = dict.fromkeys(other_kinds(location), location)
-        if found:
-            return found
-        if isinstance(error, MissingFileError):
-            raise
-        raise TfwireError(f"{error}; nor is it a checkpoint or a memory record") from None
-    if location.stat().is_dir:
-        found.update(dict.fromkeys(other_kinds(location), location))
-    return found
+def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Each once, however the paths overlap, and those that were named first."""
+    first = dict[Location, Finding]()
+    for finding in sorted(findings, key=lambda finding: not finding.named):
+        first.setdefault(finding.location.absolute(), finding)
+    return list(first.values())
+
+
+def search(locations: Sequence[Location], waiting: bool = False) -> Inventory:
+    """Everything in and below some paths, with one walk of each folder.
+
+    A path that is missing or holds nothing is an error, as it is most likely mistyped, unless the caller is
+    `waiting` for files to appear.
+    """
+    inventory, unreadable = Inventory(), list[Unreadable]()
+    with_logs, walked = list[Location](), dict[Location, list[Entry]]()
+    for location in locations:
+        found, problems_before = list[Finding](), len(inventory.problems) + len(unreadable)
+        if (entry := location.find()) and entry.is_dir:
+            walked[location], others = list[Entry](), list[Entry]()
+            for file in location.walk("", unreadable):
+                (walked[location] if FILE_MARK in file.location.name else others).append(file)
+            found = list(_below(location, others, inventory, whole_paths=len(locations) > 1))
+        try:
+            event_files = find_files([location], walked=walked)
+            with_logs.append(location)
+        except (NoLogsError, MissingFileError) as error:  # The prefix of a checkpoint is not a file.
+            found = found or list(_named(location))
+            if not (found or waiting or len(inventory.problems) + len(unreadable) > problems_before):
+                if isinstance(error, MissingFileError):
+                    raise
+                raise TfwireError(f"{error}; nor is it a checkpoint, a memory record or a data set") from None
+        inventory.findings += found
+    if with_logs:
+        event_files = event_files if len(locations) == 1 else find_files(with_logs, walked=walked)
+        inventory.logs = Listing(first_few(with_logs, 1), event_files, unreadable)
+    else:
+        # With logs, the reader of their listing names these.
+        inventory.problems += [str(folder.error) for folder in unreadable]
+    inventory.findings = _distinct(inventory.findings)
+    return inventory
+
+
+def describe(findings: Sequence[Finding]) -> str:
+    """Such as "2 checkpoints and a memory record"."""
+    counts = {noun: sum(finding.kind == kind for finding in findings) for kind, noun in NOUNS.items()}
+    return listed([plural(count, noun) if count > 1 else f"a {noun}" for noun, count in counts.items() if count])
+
+
+def holds_instead_of_logs(location: Location) -> str:
+    """For the error where a path holds no logs: what it holds, or nothing."""
+    with suppress(TfwireError):
+        return describe(search([location]).findings)
+    return ""
+
+
+DESCRIPTIONS = {kind: f"a {noun}" for kind, noun in NOUNS.items()} | {"memory": "memory records"}
+
+
+def other_kinds(location: Location) -> list[Holding]:
+    with suppress(TfwireError):
+        return [finding.kind for finding in search([location]).findings]
+    return []
+
+
+def detect(location: Location) -> dict[str, Listing | Location]:
+    inventory = search([location])
+    found: dict[str, Listing | Location] = {"logs": inventory.logs} if inventory.logs else {}
+    return found | {finding.kind: location for finding in inventory.findings}

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 # Control characters, line separators, bidirectional overrides and the surrogates of undecodable file names.
@@ -24,9 +25,9 @@ def _strict(data: Any) -> Any:
     return data
 
 
-def strict_json(data: Any, indent: int | None = 2) -> str:
+def strict_json(data: Any, indent: int | None = 2, default: Callable[[Any], Any] | None = None) -> str:
     """JSON in ASCII, with NaN and the infinities as the strings that protobuf's JSON uses."""
-    return json.dumps(_strict(data), indent=indent, allow_nan=False)
+    return json.dumps(_strict(data), indent=indent, allow_nan=False, default=default)
 
 
 def write_bytes(file: BinaryIO, data: bytes | memoryview) -> None:

@@ -53,7 +53,7 @@ def test_a_training_folder_holds_several_kinds(cli, tmp_path):
     logs.write(tmp_path, logs.curve("loss", [1]))
     tfwire.save_checkpoint(tmp_path / "ckpt", {"weights": [1.0]})
     _, out, err = cli("show", tmp_path)
-    assert "loss" in out and "also holds a checkpoint; see --as checkpoint" in err
+    assert "loss" in out and "also holds a checkpoint (ckpt); see --as checkpoint" in err
     assert "weights" in cli("show", tmp_path, "--as", "checkpoint").out
     assert "weights" in cli("show", tmp_path / "ckpt").out
 
@@ -61,7 +61,7 @@ def test_a_training_folder_holds_several_kinds(cli, tmp_path):
 def test_a_file_of_no_known_kind(cli, tmp_path):
     (tmp_path / "a.txt").write_text("some notes here")
     status, _, err = cli("show", tmp_path / "a.txt")
-    assert status == 1 and "a.txt: not an event file; nor is it a checkpoint or a memory record" in err
+    assert status == 1 and "a.txt: not an event file; nor is it a checkpoint, a memory record or a data set" in err
 
 
 @pytest.mark.parametrize(

@@ -7,22 +7,14 @@ from contextlib import contextmanager
 
 import click
 
+from tfwire.cli.streams import ERASE_LINE, to_stderr
+from tfwire.cli.streams import answer as answer
+from tfwire.cli.streams import note as note
 from tfwire.files import progress
-from tfwire.text import printable
 from tfwire.units import format_bytes
-
-_ERASE_LINE = "\r\x1b[K"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force_option = click.option("--force", is_flag=True, help="Replace the output if it exists.")
-
-
-def note(message: object) -> None:
-    """Tell the user something on stderr. Messages quote names from files, so they are made safe here."""
-    click.echo(
-        (_ERASE_LINE if sys.stderr.isatty() else "") + "tfwire: " + "\n".join(map(printable, str(message).split("\n"))),
-        err=True,
-    )
 
 
 @contextmanager
@@ -34,10 +26,10 @@ def progress_bar() -> Iterator[None]:
         nonlocal due, drawn
         if done < total and time.monotonic() >= due:
             bar = "#" * (30 * done // total)
-            click.echo(f"{_ERASE_LINE}[{bar:-<30}] {done / total:.0%} of {format_bytes(total)}\r", nl=False, err=True)
+            to_stderr(f"{ERASE_LINE}[{bar:-<30}] {done / total:.0%} of {format_bytes(total)}\r")
             due, drawn = time.monotonic() + 0.1, True
         elif done >= total and drawn:
-            click.echo(_ERASE_LINE, nl=False, err=True)
+            to_stderr(ERASE_LINE)
             drawn = False
 
     token = progress.listener.set(draw if sys.stderr.isatty() else None)

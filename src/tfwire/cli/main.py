@@ -1,5 +1,6 @@
 """The `tfwire` command: finds the subcommands, and turns expected failures into one message and a status."""
 
+import errno
 import functools
 import gc
 import importlib
@@ -8,11 +9,14 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
+from tfwire.cli import streams
 from tfwire.cli.common import note, progress_bar
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
+from tfwire.files.system import is_broken_pipe
 
 BAD_INPUT, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -30,19 +34,19 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            result = super().invoke(ctx)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # Python flushes stdout once more at exit, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return super().invoke(ctx)
+        except OSError as error:
+            if not is_broken_pipe(error):
+                raise
+            # The reader of a stream has all that it wants. A command that has a verdict prints it with `answer`.
+            streams.discard(sys.stdout)
             return 0
-        return result
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="tfwire")
 def tfwire() -> None:
-    """Read, write and explain TensorBoard logs, TensorFlow checkpoints and memory records."""
+    """Read, write and explain TensorBoard logs, TensorFlow checkpoints, data sets and memory records."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,23 +59,50 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return int(tfwire.main(arguments, prog_name="tfwire", standalone_mode=False) or 0)
         except click.ClickException as error:
-            error.show()
+            with suppress(OSError):
+                error.show()
             return error.exit_code
         except click.Abort:
             return INTERRUPTED
-        except (TfwireError, OSError) as error:
+        except TfwireError as error:
             note(error)
             return WRONG_USAGE if isinstance(error, UsageError) else BAD_INPUT
+        except OSError as error:
+            note(_unnamed_failure(error))
+            return BAD_INPUT
+
+
+def _unnamed_failure(error: OSError) -> str:
+    """The library names the file in each of its failures, so one without a name most likely comes from stdout."""
+    printing = error.filename is None and error.errno in (errno.EBADF, errno.ENOSPC, errno.EFBIG, errno.EIO)
+    return f"cannot write to stdout: {error.strerror}" if printing else str(error)
+
+
+def _flushed(status: int) -> int:
+    """The status once the last of the output is written. A failure stays one, whoever is still reading."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError as error:
+            streams.discard(stream)
+            if stream is sys.stdout and not status and not is_broken_pipe(error):
+                note(_unnamed_failure(error))
+                status = BAD_INPUT
+    return status
 
 
 def run() -> None:
-    # An exception, unlike the default action, lets unfinished output be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """The entry point. What changes the whole process is done here, and never in the library."""
+    streams.prepare()
+    for number in signal.Signals:
+        # An exception, unlike the default action, lets unfinished output be removed. What nohup ignores stays ignored.
+        if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     if sys.argv[1:2] != ["record"]:  # Whose program would inherit it.
         # No command multiplies matrices, and NumPy's idle threads would spin on the cores that the readers need.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting garbage during the imports and at exit is a tenth of a short command, and frees next to nothing.
     gc.set_threshold(100_000)
-    status = main()
+    status = _flushed(main())
     gc.freeze()
     sys.exit(status)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
-from tfwire.files import Entry, Location, PathArg, StorageOptions, Unreadable, locate
+from tfwire.files import Entry, Location, PathArg, StorageOptions, Unreadable, locate_all
 from tfwire.files.location import ASIDE_PREFIX
 from tfwire.names import NameFilter, Names
 from tfwire.records.lookalikes import other_format
@@ -89,10 +88,7 @@ def is_event_file(location: Location) -> bool:
 def locate_logs(path: Logs, storage_options: StorageOptions = None) -> list[Location]:
     if isinstance(path, Listing):
         return [file.location for file in path.files]
-    paths = [path] if isinstance(path, str | os.PathLike | Location) else list(path)
-    if not paths:
-        raise UsageError("the list of log paths is empty")
-    return [locate(item, storage_options) for item in paths]
+    return locate_all(path, storage_options)
 
 
 def find_files(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from itertools import chain
+from contextlib import nullcontext
+from itertools import chain, islice
 from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
@@ -13,8 +13,8 @@ import pyarrow as pa
 from tfwire.arrays import arrow
 from tfwire.errors import UsageError
 from tfwire.export import cells
-from tfwire.files import Location, PathArg, StorageOptions, locate, output_file, refuse_existing
-from tfwire.files.local import LocalLocation
+from tfwire.files import Location, PathArg, StorageOptions, growing_file, locate, output_file, refuse_existing
+from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
 from tfwire.text import write_bytes
 
@@ -52,7 +52,7 @@ def _write_text(
     reader: pa.RecordBatchReader, file: BinaryIO, header: bytes, lines: Callable[[pa.RecordBatch], pa.Array]
 ) -> None:
     # The header waits for the first rows, so that a read that fails prints nothing.
-    for texts in ordered_map(lines, _slices(reader), LocalLocation.concurrency):
+    for texts in ordered_map(lines, _slices(reader), THREADS):
         write_bytes(file, header)
         write_bytes(file, arrow.to_offsets(texts)[0].data)
         header = b""
@@ -125,26 +125,18 @@ def write_table(
         return write_rows(rows, file, format)
 
 
-def append_tables(
-    tables: Iterable[pa.Table],
-    output: PathArg | None = None,
-    *,
-    format: str | None = None,
-    overwrite: bool = False,
-    storage_options: StorageOptions = None,
-) -> None:
+def append_tables(tables: Iterable[pa.Table], target: Location | None, format: str | None, overwrite: bool) -> int:
     """Write each table as soon as it comes, as CSV or JSON Lines, so that the output can be read while it grows."""
-    target = None if output is None else locate(output, storage_options)
     format = format or (table_format(target) if target else "csv")
     if format == "parquet":
         raise UsageError("Parquet cannot be read until it is finished; write a growing table as .csv or .jsonl")
-    with ExitStack() as stack:
-        file = sys.stdout.buffer
-        if target:
-            refuse_existing(target, overwrite)
-            target.parent.makedirs()
-            stack.enter_context(target.guard())
-            file = stack.enter_context(target.stream("wb"))
-        for index, table in enumerate(tables):
-            write_rows(table, file, format, header=not index)
+    if target:
+        refuse_existing(target, overwrite)
+    # The first table is awaited, so that logs which cannot be read do not cost the earlier output.
+    tables, count = iter(tables), 0
+    first = list(islice(tables, 1))
+    with growing_file(target, overwrite) if target else nullcontext(sys.stdout.buffer) as file:
+        for index, table in enumerate(chain(first, tables)):
+            count += write_rows(table, file, format, header=not index)
             file.flush()
+    return count

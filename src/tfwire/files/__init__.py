@@ -9,7 +9,7 @@ from tfwire.files.output import (
     refuse_nesting,
     refuse_overlap,
 )
-from tfwire.files.paths import locate
+from tfwire.files.paths import locate, locate_all
 
 __all__ = [
     "Buffer",
@@ -21,6 +21,7 @@ __all__ = [
     "Unreadable",
     "growing_file",
     "locate",
+    "locate_all",
     "output_file",
     "output_folder",
     "refuse_existing",

@@ -95,8 +95,11 @@ class LocalLocation(Location):
         return Entry(self, status.st_size, stat.S_ISDIR(status.st_mode), (status.st_ino, status.st_mtime_ns))
 
     def stat(self) -> Entry:
-        with self.guard():
-            return self._entry(os.stat(str(self)))
+        # `guard` would take longer than the call, which a live viewer makes for every file, again and again.
+        try:
+            return self._entry(os.stat(self.path or "."))
+        except OSError as error:
+            raise self.failure(error) from error
 
     def listdir(self) -> list[Entry]:
         with self.guard():

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
+from tfwire.errors import UsageError
 from tfwire.files import system
 from tfwire.files.local import LocalLocation
 from tfwire.files.location import Location, PathArg, StorageOptions
@@ -21,3 +23,11 @@ def locate(path: PathArg, storage_options: StorageOptions = None) -> Location:
 
         return locate_url(text, storage_options or {})
     return LocalLocation(system.with_slashes(os.path.expanduser(text)) or ".")
+
+
+def locate_all(paths: PathArg | Iterable[PathArg], storage_options: StorageOptions = None) -> list[Location]:
+    """For the functions that take one path or several."""
+    given = [paths] if isinstance(paths, str | os.PathLike | Location) else list(paths)
+    if not given:
+        raise UsageError("the list of paths is empty")
+    return [locate(path, storage_options) for path in given]

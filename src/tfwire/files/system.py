@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
@@ -31,6 +32,11 @@ def after_fork(reset: Callable[[], object]) -> None:
     """Have a forked child call `reset`. Windows cannot fork."""
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=reset)
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    """Whether a write failed because the reader of a pipe has gone. Windows reports an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (WINDOWS and type(error) is OSError and error.errno == errno.EINVAL)
 
 
 def with_slashes(path: str) -> str:

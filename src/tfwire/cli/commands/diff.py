@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from tfwire.cli.common import json_option, note
+from tfwire.cli.common import answer, json_option, note
 from tfwire.errors import TfwireError
 from tfwire.text import strict_json
 
@@ -29,7 +29,7 @@ def command(first: str, second: str, atol: float, rtol: float, as_json: bool) ->
         note(error)
         return TROUBLE
     if as_json:
-        click.echo(strict_json({"same": not differences, "differences": [item._asdict() for item in differences]}))
+        answer(strict_json({"same": not differences, "differences": [item._asdict() for item in differences]}))
     elif differences:
-        click.echo(render_differences(differences))
+        answer(render_differences(differences))
     return DIFFERENT if differences else SAME

@@ -1,14 +1,21 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tfwire.cli import logs as shared
-from tfwire.cli.common import json_option, note
-from tfwire.text import strict_json
+from tfwire.cli.common import answer, json_option, note
+from tfwire.errors import TfwireError
+from tfwire.text import printable, strict_json
+from tfwire.units import and_more, first_few
+
+if TYPE_CHECKING:
+    from tfwire.detect import Finding, Holding
+    from tfwire.files import Location
 
 _LOG_OPTIONS = ("runs", "tags", "steps", "latest", "strict")
+_MOST_LISTED = 40
 
 
 @click.command("show")
@@ -27,7 +34,6 @@ _LOG_OPTIONS = ("runs", "tags", "steps", "latest", "strict")
 @json_option
 def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> None:
     """Say what PATH is and summarise it: runs and tags, tensors, or memory."""
-    from tfwire.detect import DESCRIPTIONS, detect
     from tfwire.files import locate
 
     location, for_logs = locate(path), any(given[name] for name in ("runs", "tags", "steps", "latest", "best"))
@@ -36,14 +42,61 @@ def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> N
     if not given["best"] and (given["by"] or given["descending"] is not None):
         raise click.UsageError("--by, --highest and --lowest need --best")
     kind = kind or ("checkpoint" if stats else "logs" if for_logs else None)
-    found = {kind: location} if kind else detect(location)
-    (kind, source), *others = found.items()
+    show = {"logs": _ranking if given["best"] else _logs, "checkpoint": _checkpoint, "memory": _memory, None: _folder}
+    # Asked for logs, there is no need to look into any other file.
+    kind, source, notes = ("logs", location, []) if kind == "logs" else _choose(location, kind, given["strict"])
     with shared.naming_other_kinds():
-        show = {"logs": _ranking if given["best"] else _logs, "checkpoint": _checkpoint, "memory": _memory}[kind]
-        shown = show(source, as_json, stats=stats, **given)
-    click.echo(strict_json(shown) if as_json else shown)
-    for other, _ in others:
-        note(f"{location} also holds {DESCRIPTIONS[other]}; see --as {other}")
+        shown = show[kind](source, as_json, stats=stats, **given)
+    answer(strict_json(shown) if as_json else shown)
+    for message in notes:
+        note(message)
+
+
+def _choose(location: Location, wanted: Holding | None, strict: bool) -> tuple[Holding | None, Any, list[str]]:
+    """The kind to show, what to give its reader, and notes on all else there. No kind stands for a list of several."""
+    from tfwire.detect import NOUNS, describe, search
+
+    is_folder = (entry := location.find()) and entry.is_dir
+    if wanted and not is_folder:
+        return wanted, location, []
+    inventory = search([location], waiting=wanted is not None)
+    if inventory.problems and (strict or not (inventory.logs or inventory.findings)):
+        raise TfwireError("\n".join(inventory.problems))
+    notes = [*inventory.problems, *inventory.unsearched]
+    if inventory.logs and not wanted:
+        for kind in NOUNS:
+            if found := inventory.of(kind):
+                labels = first_few([finding.label for finding in found], 3)
+                notes.append(f"{location} also holds {describe(found)} ({labels}); see --as {kind}")
+        return "logs", inventory.logs, notes
+    found = [finding for finding in inventory.findings if wanted in (None, finding.kind)]
+    kinds = {finding.kind for finding in found} or {wanted}
+    if len(kinds) == 1 and (not (found and is_folder) or _opens_as_one(location, found)):
+        return kinds.pop(), location, notes
+    if len(latest := [finding for finding in found if not finding.superseded]) == 1:
+        return latest[0].kind, latest[0].location, notes
+    return None, (location, latest), notes
+
+
+def _opens_as_one(folder: Location, found: list[Finding]) -> bool:
+    """Whether the reader of their kind takes the folder itself, such as by its state file, or as a set of profiles."""
+    from tfwire.memory.sources.kinds import PROFILE_SUFFIX
+
+    if found[0].kind == "checkpoint":
+        return bool((state := (folder / "checkpoint").find()) and not state.is_dir)
+    return all(finding.location.name.endswith(PROFILE_SUFFIX) for finding in found)
+
+
+def _folder(source: tuple[Location, list[Finding]], as_json: bool, everything: bool, **_: Any) -> Any:
+    from tfwire.detect import NOUNS, describe
+
+    folder, found = source
+    if as_json:
+        return {"type": "folder", "holds": [{"type": one.kind, "path": str(one.location)} for one in found]}
+    lines = [f"  {NOUNS[one.kind]:<13}  {one.location}" for one in (found if everything else found[:_MOST_LISTED])]
+    if len(lines) < len(found):
+        lines.append(f"  {and_more(len(found) - len(lines))}; see --all")
+    return "\n".join(map(printable, [f"{folder}: {describe(found)}; name one to see it", *lines]))
 
 
 def _logs(logs: Any, as_json: bool, everything: bool, **given: Any) -> Any:

@@ -3,10 +3,9 @@ from __future__ import annotations
 import click
 
 from tfwire.cli import logs as shared
-from tfwire.cli.common import json_option
-from tfwire.errors import TfwireError
+from tfwire.cli.common import answer, json_option
 from tfwire.text import printable, strict_json
-from tfwire.units import plural
+from tfwire.units import listed, plural
 
 
 @click.command("verify")
@@ -14,30 +13,17 @@ from tfwire.units import plural
 @shared.scheduler_option
 @json_option
 def command(path: str, scheduler: str | None, as_json: bool) -> int:
-    """Check every checksum of the logs or checkpoint at PATH; exit 1 on damage."""
-    from tfwire.detect import detect
+    """Check every checksum in and below PATH; exit 1 on damage, or if something could not be checked."""
     from tfwire.files import locate
+    from tfwire.verification import verify_path
 
     location = locate(path)
-    found, checked, problems = detect(location), [], []
-    if "logs" in found:
-        from tfwire.events.verify import verify_logs
-
-        with shared.cluster(scheduler) as executor:
-            damage = verify_logs(found["logs"], executor=executor)
-        problems += [{"message": str(item), **item._asdict()} for item in damage]
-        checked.append(plural(len(found["logs"].files), "event file"))
-    if "checkpoint" in found:
-        from tfwire.checkpoints.ops.verify import verify_checkpoint
-
-        problems += [{"message": message} for message in verify_checkpoint(location)]
-        checked.append("the checkpoint files")
-    if not checked:
-        raise TfwireError(f"{location}: memory records have no checksums; `tfwire memory` reads them")
+    with shared.cluster(scheduler) as executor:
+        verdict = verify_path(location, executor=executor)
     if as_json:
-        click.echo(strict_json({"ok": not problems, "checked": checked, "damage": problems}))
+        answer(strict_json({"ok": verdict.ok, **verdict._asdict()}))
     else:
-        outcome = plural(len(problems), "fault") if problems else "no damage"
-        verdict = f"{location}: checked {' and '.join(checked)}; {outcome}"
-        click.echo("\n".join(map(printable, [*(problem["message"] for problem in problems), verdict])))
-    return 1 if problems else 0
+        outcome = "no damage" if verdict.ok else plural(len(verdict.damage), "fault")
+        total = f"{location}: checked {listed(verdict.checked) or 'nothing'}; {outcome}"
+        answer("\n".join(map(printable, [*(fault["message"] for fault in verdict.damage), total])))
+    return 0 if verdict.ok else 1
