@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: demo test lint test-lowest test-peers bench protos
+.PHONY: demo test lint test-lowest test-peers test-windows bench protos
 
 demo: .venv/.run
 	$(BIN)/tfwire show examples/logs
@@ -24,6 +24,9 @@ test-lowest: .venv-lowest/.lowest
 
 test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
+
+test-windows: .venv-windows/.windows
+	scripts/wine.sh -m pytest --ignore tests/peers
 
 # One suite alone: make bench SUITES=scalars
 bench: .venv-peers/.peers .venv-tensorboard/.tensorboard
@@ -59,4 +62,13 @@ protos: .venv/.dev
 .venv-tensorboard/.tensorboard:
 	$(PYTHON) -m venv .venv-tensorboard
 	.venv-tensorboard/bin/pip install --quiet tensorboard
+	touch $@
+
+.venv-windows/python/python.exe:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-windows/python --platform win-64 --channel conda-forge python=3.11
+
+# Unlike pip, uv can choose the packages for another system.
+.venv-windows/.windows: .venv-windows/python/python.exe .venv/.dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
+		--target .venv-windows/python/Lib/site-packages '.[test]'
 	touch $@
