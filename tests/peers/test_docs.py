@@ -12,7 +12,7 @@ def test_the_examples_that_use_other_frameworks_run(page, tmp_path):
 
 
 def test_no_command_imports_a_slow_module_that_it_can_do_without(tmp_path):
-    """Arrow imports pandas and pyarrow.compute at the slightest cause, and the first triples the start-up time."""
+    """Arrow imports pandas at the slightest cause, which triples the start-up time."""
     logs = ["show", "show --best loss", "verify", "plot --tag loss", "export --hparams --wide", "report -o r.html"]
     logs += ["export -o t.parquet", "export --group seed. --smooth 0.5", "rewrite -o new --rename loss=x --every 2"]
     logs += ["export --kind images -o images", "export --latest", "rewrite -o merged --merge --offset auto"]
@@ -23,7 +23,7 @@ def test_no_command_imports_a_slow_module_that_it_can_do_without(tmp_path):
 import sys, tfwire.cli.main
 for command in {commands}:
     assert tfwire.cli.main.main(command) == 0, command
-    assert not {{"pandas", "pyarrow.compute", "tensorflow", "tensorboard", "torch"}} & set(sys.modules), command
+    assert not {{"pandas", "tensorflow", "tensorboard", "torch"}} & set(sys.modules), command
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

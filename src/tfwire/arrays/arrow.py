@@ -1,8 +1,7 @@
-"""Arrow without its slow imports: values go to and from it by way of buffers, and functions are called by name.
+"""Arrow without pandas: values go to and from it by way of buffers.
 
 `pa.array`, `pa.scalar`, `to_numpy` and any Python value passed to a compute function import pandas where it is
-installed, which takes longer than reading most logs. Methods such as `cast`, `take` and `unique` import
-`pyarrow.compute`, which spends a seventh of a short command on documenting its functions.
+installed, which takes longer than reading most logs.
 """
 
 from __future__ import annotations
@@ -14,9 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-
-# pyarrow.compute exports these very objects.
-from pyarrow._compute import CastOptions, ReplaceSubstringOptions, SetLookupOptions, SortOptions, call_function
+from pyarrow.compute import CastOptions, ReplaceSubstringOptions, SetLookupOptions, SortOptions, call_function
 
 
 def call(function: str, *arguments: Any, options: Any = None) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import wraps
 from typing import TYPE_CHECKING, ParamSpec, TypedDict, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfwire.arrays import Flags
+from tfwire.arrays.streams import Stream
 from tfwire.events.decode.batch import Batch
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points, whole_runs
@@ -103,11 +104,11 @@ class LogReader(Selection):
     def stream(
         self, fields: Iterable[tuple[str, pa.DataType]], batches: Iterable[pa.RecordBatch]
     ) -> pa.RecordBatchReader:
-        def finishing() -> Iterator[pa.RecordBatch]:
+        def finishing() -> Generator[pa.RecordBatch, None, None]:
             yield from batches
             self.finish()
 
-        return pa.RecordBatchReader.from_batches(self.schema(fields), finishing())
+        return Stream(self.schema(fields), finishing())
 
     def points(self) -> Iterator[Points]:
         """The chosen points. With `latest`, it holds one run at a time."""

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index
-from tfwire.arrays.grouping import compact, group_rows
+from tfwire.arrays.grouping import compact, group_rows, pair
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points
 from tfwire.events.sessions import NO_PURGE, Sessions
@@ -152,8 +152,8 @@ def surviving_rows(
     run: NDArray[Any], tag: NDArray[Any], step: Index, wall_time: NDArray[Any], file: NDArray[Any] | None = None
 ) -> Flags:
     """As `survivors`, from the columns of a table. It holds no purges, and tells writers apart only by `file`."""
-    run, file = run.astype(np.int64), np.zeros(len(run), np.int64) if file is None else file.astype(np.int64)
-    order, _ = group_rows(run * (file.max(initial=0) + 1) + file)
+    file = np.zeros(len(run), np.int64) if file is None else file
+    order, _ = group_rows(pair(run, file))
     session = np.empty(len(run), np.int64)
     sessions, session[order] = Sessions.of_rows(run[order], file[order], step[order], wall_time[order])
-    return survivors(run * (int(tag.max(initial=0)) + 1) + tag, step, wall_time, session, sessions)
+    return survivors(pair(run, tag), step, wall_time, session, sessions)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
+from tfwire.arrays.grouping import changes, run_starts
 from tfwire.errors import DamagedFileError
 from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.metadata import FirstMetadata, Inherited
@@ -126,15 +127,14 @@ class Selection:
         Each batch has one kind. A record that is not the one that was located raises `DamagedFileError`.
         """
         kinds, filled = located.points.kind, located.size.cumsum() // _FETCH_BYTES
-        cuts = np.flatnonzero((kinds[1:] != kinds[:-1]) | (filled[1:] != filled[:-1])) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(kinds)] if len(kinds) else []):
+        for start, stop in pairwise([*run_starts(kinds, filled).tolist(), len(kinds)]):
             yield self._fetch(files, located.select(slice(start, stop)), damage)
 
     def _fetch(self, files: Sequence[RecordFile], located: Located, damage: DamageLog) -> Batch:
         (file, offset, _), within = located.places, located.within
         # Values that follow each other in one record share one read of it.
-        begins = np.ones(len(file), bool)
-        begins[1:] = (file[1:] != file[:-1]) | (offset[1:] != offset[:-1]) | (within[1:] <= within[:-1])
+        begins = changes(file, offset)
+        begins[1:] |= within[1:] <= within[:-1]
         read = fetch_records(files, located.places.select(begins))
         if len(changed := file[begins][read.content.checksums != located.checksum[begins]]):
             raise DamagedFileError(f"{files[changed[0]].location}: has been replaced since it was read")

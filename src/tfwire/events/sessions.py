@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import run_starts
 
 # As a purge step, this removes nothing.
 NO_PURGE = 2**63 - 1
@@ -57,9 +58,8 @@ class Sessions:
     @classmethod
     def of_rows(cls, run: Index, file: Index, step: Index, wall_time: NDArray[Any]) -> tuple[Sessions, Index]:
         """The sessions that a table shows, and each row's session. The rows of one file must be consecutive."""
-        sessions, begins = cls(), np.ones(len(run), bool)
-        begins[1:] = (run[1:] != run[:-1]) | (file[1:] != file[:-1])
-        numbers, counts = sessions._add(run[begins]), np.diff(np.flatnonzero(begins), append=len(run))
+        sessions, starts = cls(), run_starts(run, file)
+        numbers, counts = sessions._add(run[starts]), np.diff(starts, append=len(run))
         sessions._note(numbers, counts, step, wall_time)
         return sessions, numbers.astype(np.int64).repeat(counts)
 

@@ -1,12 +1,15 @@
-"""Running tasks side by side while taking their results in order."""
+"""Running tasks side by side. Every thread that tfwire starts for a read or an export comes from here."""
 
 from __future__ import annotations
 
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Executor, Future, wait
+from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tfwire.files.system import THREADS
 
@@ -14,33 +17,105 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class Workers(Executor):
+    """A pool whose threads end as soon as no task is waiting, so a scan that is paused or forgotten has none.
+
+    Unlike the standard pool, it still works in a forked child and while the interpreter exits.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._most = threads
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process, self._lock = os.getpid(), threading.Lock()
+        self._waiting: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+        # The threads that may still be alive, and how many of them will look for another task.
+        self._threads: list[threading.Thread] = []
+        self._working = 0
+
+    def submit(self, function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
+        if self._process != os.getpid():
+            self._reset()
+        future: Future[R] = Future()
+        with self._lock:
+            self._waiting.append((future, partial(function, *arguments, **keywords)))
+            if self._working == self._most:
+                return future
+            self._working += 1
+        try:
+            (thread := threading.Thread(target=self._work, name="tfwire")).start()
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        except RuntimeError:  # Python starts no more threads, so the caller's does the work.
+            self._work()
+        return future
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._working -= 1
+                    return
+                task = self._waiting.popleft()
+            _run(*task)
+            del task
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """Unlike the standard pool, this drops the tasks that have not started, unless told otherwise."""
+        if self._process != os.getpid():
+            return
+        for future, _ in self._waiting.copy() if cancel_futures else ():
+            future.cancel()
+        for thread in self._threads if wait else ():
+            # The garbage collector may close a forgotten scan on one of that scan's own threads.
+            if thread is not threading.current_thread():
+                thread.join()
+
+
+def _run(future: Future[R], call: Callable[[], R]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+
 def helper_count() -> int:
     return max(1, THREADS // 2)
 
 
-def helper_threads() -> ThreadPoolExecutor:
+def helper_threads() -> Workers:
     """For the long reads and writes of a caller that stays busy. More threads would take its core away."""
-    return ThreadPoolExecutor(helper_count(), "tfwire")
+    return Workers(helper_count())
 
 
-def in_order(executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int) -> Iterator[R]:
+def in_order(
+    executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int
+) -> Generator[R, None, None]:
     """Like `map`, with up to `ahead` further tasks under way while the caller has a result or makes a task."""
-    pending: deque[Future[R]] = deque()
+    pending: deque[tuple[T, int, Future[R]]] = deque()
+
+    def oldest() -> R:
+        task, process, future = pending.popleft()
+        # A forked child has none of its parent's threads, so it does their tasks again.
+        return future.result() if process == os.getpid() else function(task)
+
     try:
         for task in tasks:
-            pending.append(executor.submit(function, task))
+            pending.append((task, os.getpid(), executor.submit(function, task)))
             if len(pending) > ahead:
-                yield pending.popleft().result()
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     finally:
-        for future in pending:
-            future.cancel()
+        for _, process, future in pending:
+            if process == os.getpid():
+                future.cancel()
 
 
 def ordered_map(
     function: Callable[[T], R], tasks: Iterable[T], workers: int, executor: Executor | None = None
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """Like `map`, on `workers` threads or on the executor. Few results wait at a time, so memory stays bounded."""
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
@@ -49,5 +124,14 @@ def ordered_map(
     elif workers == 1 or len(first) < 2:
         yield from map(function, chain(first, tasks))
     else:
-        with ThreadPoolExecutor(workers, "tfwire") as threads:
+        with Workers(workers) as threads:
             yield from in_order(threads, function, chain(first, tasks), workers + 2)
+
+
+def map_all(function: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
+    """The results in order. A failure is raised only after every item has had its turn."""
+    if len(items) < 2:
+        return list(map(function, items))
+    with Workers(workers) as threads:
+        wait(futures := [threads.submit(function, item) for item in items])
+    return [future.result() for future in futures]

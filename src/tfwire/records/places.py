@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import changes, groups
 from tfwire.errors import DamagedFileError
 from tfwire.files import Location
 from tfwire.files.workers import ordered_map
@@ -76,8 +76,7 @@ def fetch_records(files: Sequence[RecordFile], places: Places) -> Chunk[Records]
     """Read whole records from where `Chunk.locate` found them, in the order given, and check them again."""
     bounds = arrow.offsets_of(places.size)
     # Records that are neighbours in a file form one piece, which takes one read.
-    begins = np.ones(len(places.file), bool)
-    begins[1:] = (places.file[1:] != places.file[:-1]) | (places.offset[1:] != (places.offset + places.size)[:-1])
+    begins = changes(places.file, places.offset - bounds[:-1])
     firsts = np.append(np.flatnonzero(begins), len(begins))
     pieces = Places(places.file[begins], places.offset[begins], np.diff(bounds[firsts]))
     locations = [files[number].location for number in pieces.file.tolist()]
@@ -90,9 +89,8 @@ def fetch_records(files: Sequence[RecordFile], places: Places) -> Chunk[Records]
 
     # A local file is opened once for all its pieces. A store gets many requests at a time.
     if not locations or locations[0].is_local:
-        by_file = np.argsort(pieces.file, kind="stable").tolist()
-        for _, group in groupby(by_file, pieces.file.tolist().__getitem__):
-            read(list(group))
+        for _, group in groups(pieces.file):
+            read(group.tolist())
     else:
         list(ordered_map(read, ([piece] for piece in range(len(locations))), locations[0].concurrency))
 
