@@ -1,4 +1,5 @@
 import gzip
+import os
 import random
 import warnings
 
@@ -9,6 +10,7 @@ from tests import logs
 from tests.logs import points, records
 from tfwire.files.local import LocalLocation
 from tfwire.records import chunks
+from tfwire.wire import salvage as salvage_module
 from tfwire.wire.records import header
 
 
@@ -155,3 +157,70 @@ def test_files_of_near_misses_cost_a_bounded_number_of_reads(unit, tmp_path, mon
     )
     assert salvage(store(tmp_path, data))[0] == []
     assert sum(sizes) < 10 * len(data)
+
+
+@pytest.mark.parametrize("length", [0, 40, 3000, 30_000])
+def test_back_to_back_headers_take_linear_work_across_chunks(length, tmp_path, monkeypatch, chunking):
+    chunking(10_000, 2)
+    monkeypatch.setattr(salvage_module, "_WINDOW_BYTES", 2000)
+    data, sizes, read_into = header(length) * 50_000, [], LocalLocation.read_into
+    monkeypatch.setattr(
+        LocalLocation, "read_into", lambda self, to, at: sizes.append(len(to)) or read_into(self, to, at)
+    )
+    assert salvage(store(tmp_path, data + records(logs.curve("x", range(2000)))))[0] == [*range(2000)]
+    assert sum(sizes) < 8 * len(data) and len(sizes) < 1000
+
+
+def forbid(monkeypatch, name, error):
+    def read_into(self, *arguments):
+        if f"/{name}/" in self.path:
+            raise self.failure(error)
+        return allowed(self, *arguments)
+
+    allowed = LocalLocation.read_into
+    monkeypatch.setattr(LocalLocation, "read_into", read_into)
+
+
+@pytest.mark.parametrize("size", [1 << 20, 200])
+@pytest.mark.parametrize("error", [PermissionError(13, "Permission denied"), FileNotFoundError(2, "gone")])
+def test_a_file_that_cannot_be_read_is_named_and_the_rest_is_read(error, size, tmp_path, monkeypatch, chunking):
+    chunking(size, 2)
+    files = [logs.write(tmp_path / "in" / run, logs.curve("x", range(20))) for run in ("a", "locked", "z")]
+    forbid(monkeypatch, "locked", error)
+    steps, ((start, stop, cause),) = salvage(tmp_path / "in")
+    assert (steps, start, stop) == ([*range(20)] * 2, 0, files[1].stat().st_size) and cause.startswith("unreadable: ")
+    assert [damage.file for damage in tfwire.verify_logs(tmp_path / "in")] == [files[1].as_posix()]
+    with pytest.warns(tfwire.DamageWarning, match="locked"):
+        tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", every=2)
+    assert list(tfwire.list_runs(tmp_path / "out")) == ["a", "z"]
+    with pytest.raises(OSError, match="locked"):
+        tfwire.read_scalars(tmp_path / "in", strict=True)
+    with pytest.raises(OSError, match="locked"):
+        tfwire.read_scalars(files[1])
+
+
+def test_a_failure_that_may_pass_is_not_read_around(tmp_path, monkeypatch):
+    for run in ("a", "flaky"):
+        logs.write(tmp_path / run, logs.curve("x", [1]))
+    forbid(monkeypatch, "flaky", ConnectionResetError(104, "reset"))
+    with pytest.raises(OSError, match="flaky"):
+        tfwire.read_scalars(tmp_path)
+
+
+@pytest.mark.parametrize("read", [tfwire.read_scalars, tfwire.summarize_logs, tfwire.read_graphs])
+def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_is_read(read, tmp_path, monkeypatch):
+    for run in ("a", "locked"):
+        logs.write(tmp_path / run, logs.curve("x", [1]))
+    expected, scandir = read(tmp_path, runs="a"), os.scandir
+
+    def refusing(path):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    with pytest.warns(tfwire.DamageWarning, match="locked: is unreadable: Permission denied"):
+        assert read(tmp_path) == expected
+    assert [damage.cause for damage in tfwire.verify_logs(tmp_path)] == ["unreadable: Permission denied"]
+    with pytest.raises(OSError, match="locked"):
+        read(tmp_path, strict=True)

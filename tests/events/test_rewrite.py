@@ -157,3 +157,31 @@ def test_only_earlier_output_is_ever_replaced(source, tmp_path):
     (out / "thesis.tex").touch()
     with pytest.raises(FileExistsError, match=r"would delete .*thesis\.tex"):
         tfwire.rewrite_logs(source, out, overwrite=True)
+
+
+def test_runs_that_the_filter_leaves_out_are_inputs_too(source):
+    before = (source / "b" / logs.NAME).read_bytes()
+    with pytest.raises(tfwire.TfwireError, match="would replace the input"):
+        tfwire.rewrite_logs(source, source / "b", runs="a", drop="loss", overwrite=True)
+    assert (source / "b" / logs.NAME).read_bytes() == before
+
+
+def test_an_output_inside_the_input_is_refused(source):
+    with pytest.raises(tfwire.TfwireError, match="lies inside the input"):
+        tfwire.rewrite_logs(source, source / "clean")
+    assert list(tfwire.list_runs(source)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["tfevents_backup.tar.gz", logs.NAME + ".gz"])
+def test_an_archive_is_no_event_file_whatever_its_name(name, source, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_bytes(b"\x1f\x8b" + bytes(50))
+    with pytest.raises(FileExistsError, match="would delete"):
+        tfwire.rewrite_logs(source, tmp_path / "out", overwrite=True)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [name]
+
+
+def test_thinning_keeps_the_last_value(source, tmp_path, chunking):
+    chunking(100)
+    tfwire.rewrite_logs(source, tmp_path / "out", every=3)
+    assert tfwire.read_scalars(tmp_path / "out", tags="loss")["step"].to_pylist() == [0, 3, 4] * 2

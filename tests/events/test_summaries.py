@@ -10,6 +10,10 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import delimited, points
+from tfwire.events.decode.contents import CONTENTS
+from tfwire.events.kinds import Kind
+from tfwire.events.points import Located
+from tfwire.events.reader import LogReader
 from tfwire.protos import Event, GraphDef, HistogramProto, MetaGraphDef, Summary, TensorProto
 
 
@@ -186,3 +190,32 @@ def test_a_log_whose_only_value_is_empty(kind, value, tmp_path):
     tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", rename={"": "tag"})
     for format in ("csv", "jsonl", "parquet"):
         assert tfwire.write_table(tfwire.scan_summaries(tmp_path / "out", kind), tmp_path / f"t.{format}") == 1
+
+
+def test_the_overview_names_the_first_value_that_is_not_finite(tmp_path):
+    series = {"a": [1, 2], "b": [1, -np.inf, np.nan], "c": [np.nan, 1], "d": [3]}
+    events = [logs.scalar(tag, 10 * n, value) for tag, values in series.items() for n, value in enumerate(values)]
+    logs.write(tmp_path, [*events, logs.image("i", 0)])
+    found = points(tfwire.summarize_logs(tmp_path).series, "nonfinite_step", "nonfinite_value")
+    assert repr(found) == "[(None, None), (10, -inf), (0, nan), (None, None), (None, None)]"
+
+
+@pytest.mark.parametrize("size", [1 << 20, 150])
+def test_values_of_every_kind_can_be_fetched_from_their_places(size, tmp_path, chunking):
+    chunking(size, 2)
+    for run in "ab":
+        pair = [logs.image(tag, 0, f"{run}{tag}".encode()).summary.value[0] for tag in "pq"]
+        events = [logs.tensor("t", step, f"{run}{step}", None if step else "text") for step in range(3)]
+        events += [logs.tensor("m", step, [step], None if step else "mesh") for step in range(2)]
+        logs.write(tmp_path / run, [*events, logs.event(5, *pair), logs.tensor("h", 1, np.ones((1, 3)), "histograms")])
+    reader = LogReader(tmp_path, list(Kind))
+    located = Located.join([batch.located() for batch in reader.batches()])
+    for kind in (Kind.TEXT, Kind.IMAGES, Kind.TENSORS, Kind.HISTOGRAMS):
+        whole, rows = tfwire.scan_summaries(tmp_path, str(kind)).read_all(), np.flatnonzero(located.points.kind == kind)
+        for order in (np.arange(len(rows)), np.arange(len(rows))[::-1], np.array([1, 1])):
+            (batch,) = reader.fetch(reader.event_files, located.select(rows[order]), reader.damage)
+            columns = [column.to_pylist() for column in CONTENTS[kind].columns(batch)[1]]
+            assert columns == [whole[name].take(order).to_pylist() for name in CONTENTS[kind].fields]
+    logs.write(tmp_path / "a", [logs.tensor("t", 0, "xx", "text")])
+    with pytest.raises(tfwire.DamagedFileError, match="replaced"):
+        list(reader.fetch(reader.event_files, located.select(slice(1)), reader.damage))

@@ -22,7 +22,7 @@ def test_last_value_wins_and_absent_fields_read_as_zero():
 @pytest.mark.parametrize("window", [64, 1 << 20])
 @pytest.mark.parametrize("seed", range(4))
 def test_few_long_messages_whose_payloads_look_like_fields(seed, window, monkeypatch):
-    monkeypatch.setattr(scan_module, "_LEAP_BYTES", window)
+    monkeypatch.setattr(scan_module, "_DOUBLING_BYTES", window)
     rng = random.Random(seed)
     expected, messages = [], []
     for row in range(5):
@@ -77,10 +77,10 @@ def test_intern_numbers_distinct_values_in_order_of_appearance():
     assert (codes.tolist(), names.to_pylist()) == ([0, 1, 2, 0], [b"b", b"", b"a"])
 
 
-def test_many_kinds_of_key_take_few_leaps(monkeypatch):
-    leaps, leap = [], scan_module._leap
-    monkeypatch.setattr(scan_module, "_leap", lambda *given: leaps.append(1) or leap(*given))
+def test_many_kinds_of_key_take_few_rounds(monkeypatch):
+    rounds, many_steps = [], scan_module._many_steps
+    monkeypatch.setattr(scan_module, "_many_steps", lambda *given: rounds.append(1) or many_steps(*given))
     message = b"".join(encode_varint(key(number, VARINT)) + b"\x07" + delimited(1, b"") * 9 for number in range(2, 500))
     fields = scan(Spans.of(message))
     assert (len(fields.every(key(1, LEN))[0]), fields.last(key(499, VARINT)).varint()) == (498 * 9, [7])
-    assert len(leaps) <= 12
+    assert len(rounds) <= 12

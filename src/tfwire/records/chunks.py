@@ -62,7 +62,7 @@ def _fetch(task: Task, buffer_for: Allocate = allocate) -> tuple[Fetched, dict[i
 
 def _load(decode: Decode[T], task: Task) -> _Loaded[T]:
     fetched, failures = _fetch(task)
-    records, outcomes = frame_pieces(fetched, task.large_records)
+    records, outcomes = frame_pieces(fetched, task.large_records, task.guess)
     return _Loaded(task, outcomes, failures, decode(records))
 
 
@@ -86,6 +86,11 @@ def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resu
             yield _Loaded(task, outcomes, failures, content)
         else:
             yield _load(decode, task._replace(large_records=False))
+
+
+def _passed(task: Task, resume: list[int]) -> bool:
+    """Whether an earlier record, or damage, covers the whole of this task's piece."""
+    return task.guess and task.pieces[0].stop <= resume[task.first_file]
 
 
 def _chunk(loaded: _Loaded[T]) -> Chunk[T]:
@@ -132,10 +137,11 @@ class ChunkReader(Generic[F]):
         with closing(self._guesses(decode, executor, resume)) as guesses:
             for loaded in guesses:
                 number, piece = loaded.task.first_file, loaded.task.pieces[0]
-                if piece.start < piece.stop <= resume[number]:
+                if _passed(loaded.task, resume):
                     continue
                 if loaded.outcomes[0].first < resume[number]:
-                    loaded = _load(decode, loaded.task._replace(pieces=[piece._replace(start=resume[number])]))
+                    again = [piece._replace(start=resume[number])]
+                    loaded = _load(decode, loaded.task._replace(pieces=again, guess=False))
                 for index, outcome in enumerate(loaded.outcomes):
                     resume[number + index] = self._account(number + index, outcome, loaded.failures.get(index))
                 chunk = _chunk(loaded)
@@ -152,7 +158,7 @@ class ChunkReader(Generic[F]):
         """The chunks in order, each from where its worker took a record to start."""
         workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
         local = executor is None and workers > 1 and self.files[0].location.is_local
-        plan = self._planner.tasks(self.files, list(resume))
+        plan = (task for task in self._planner.tasks(self.files, list(resume)) if not _passed(task, resume))
         if local and self.files[0].size - resume[0] > self._planner.largest_chunk:
             # The other chunks are better planned once this one has shown how large the values are.
             yield _load(decode, next(plan))

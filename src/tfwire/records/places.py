@@ -14,8 +14,9 @@ from tfwire.errors import DamagedFileError
 from tfwire.files import Location
 from tfwire.files.workers import ordered_map
 from tfwire.records.damage import Damage
-from tfwire.wire.framing import Records, is_intact
+from tfwire.wire.framing import Records
 from tfwire.wire.headers import headers_at
+from tfwire.wire.records import is_intact
 from tfwire.wire.spans import Spans, allocate
 
 T = TypeVar("T")

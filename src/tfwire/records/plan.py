@@ -26,6 +26,8 @@ class Task(NamedTuple):
     pieces: list[Piece]
     # Whether the records before these were large enough to be found by following their lengths.
     large_records: bool
+    # Whether the piece starts in the middle of a file, where no record is known to start.
+    guess: bool = False
 
 
 class Planner:
@@ -55,7 +57,7 @@ class Planner:
                 start = starts[number] if start is None else start
                 # The rest of the file is divided evenly, so that the last piece is not tiny.
                 stop = start + (file.size - start) // max(1, round((file.size - start) / room))
-                yield Task(number, [file.location], [Piece(start, stop, file.size)], large)
+                yield Task(number, [file.location], [Piece(start, stop, file.size)], large, start > starts[number])
                 number, start = (number + 1, None) if stop == file.size else (number, stop)
                 continue
             task = Task(number, [], [], large)

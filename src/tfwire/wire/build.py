@@ -25,7 +25,7 @@ def _constant(data: bytes) -> pa.Scalar:
 
 
 def concat(*columns: pa.Array | pa.Scalar) -> pa.Array:
-    """Each row's pieces, one after the other."""
+    """Each row's parts, one after the other."""
     return arrow.call("binary_join_element_wise", *columns, _constant(b""))
 
 
@@ -33,9 +33,9 @@ def sizes(column: pa.Array) -> Index:
     return np.diff(arrow.to_offsets(column)[1])
 
 
-def by_row(rows: Index, pieces: pa.Array, count: int) -> pa.Array:
-    """Join pieces into `count` rows. `rows` says where each piece goes, and ascends."""
-    data, offsets = arrow.to_offsets(pieces)
+def by_row(rows: Index, parts: pa.Array, count: int) -> pa.Array:
+    """Join parts into `count` rows. `rows` says where each part goes, and ascends."""
+    data, offsets = arrow.to_offsets(parts)
     return arrow.from_offsets(data, offsets[arrow.offsets_of(np.bincount(rows, minlength=count))])
 
 

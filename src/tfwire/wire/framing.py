@@ -1,8 +1,8 @@
 """The intact records in pieces of files, with no Python statement for each record unless there is damage.
 
-The rule, from any position: go to the next valid header. If its payload passes the checksum, that is a record.
-If not, its span may hold records that the payload only quotes, so go on after the span, or at a record inside it
-whose chain runs on past the span's end, as when bytes were lost.
+A piece is a range of one file, and stands for the records that start in it. A stretch is some records that follow each
+other with no gap. The rule, from any position: go to the next valid header. If its payload passes the checksum, that
+is a record. If not, `salvage` says where to go on.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, masked_crc32c, unmask
+from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, unmask
 from tfwire.wire.headers import Headers, find_headers, follow_headers
-from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, is_intact
+from tfwire.wire.salvage import Salvage
 from tfwire.wire.spans import Spans, allocate
 from tfwire.wire.varint import unaligned
 
@@ -26,9 +27,9 @@ Bytes = NDArray[np.uint8]
 # read_into(piece number, buffer, offset) fills a buffer from that piece's file.
 ReadInto = Callable[[int, Bytes, int], None]
 Allocate = Callable[[int], Bytes]
-# Read past a piece's stop, which usually holds the rest of its last record.
+# This much is read past a piece's stop, and usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
-# Room for the rest of a larger one, so that the buffer seldom has to be copied.
+# The buffer has this much further room for the rest of a larger record, so that it seldom has to be copied.
 _SPARE = 1 << 20
 
 
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     """What became of one piece. Positions are the file's."""
 
     # The first valid header. A reader that arrives here or earlier would find the same records.
+    # It is -1 if the piece was a guess and was given up.
     first: int
     # Where reading goes on.
     resume: int
@@ -66,7 +68,11 @@ _RESET = np.uint32(_reset_word())
 
 
 class Records:
-    """Records in a private buffer, whose stored checksums are patched so that one CRC call checks a whole stretch."""
+    """Records in a private buffer, patched so that one CRC call checks a whole stretch.
+
+    Each stored checksum is replaced with the word that takes a running CRC back to its starting state, provided that
+    the bytes before it are intact. The CRC of an intact stretch is then zero.
+    """
 
     def __init__(self, buffer: Bytes, headers: Headers) -> None:
         self.spans = Spans(buffer, headers.starts, headers.ends)
@@ -102,39 +108,6 @@ class Framed(NamedTuple):
     outcomes: list[Outcome]
 
 
-def is_intact(record: memoryview) -> bool:
-    payload_end = len(record) - CHECKSUM.size
-    return bool(masked_crc32c(record[HEADER_SIZE:payload_end]) == CHECKSUM.unpack_from(record, payload_end)[0])
-
-
-def _resume(read_into: Callable[[Bytes, int], None], start: int, end: int, size: int) -> int:
-    """Where to go on after the damaged record from `start` to `end`."""
-
-    def read(start: int, stop: int) -> Bytes:
-        buffer = allocate(stop - start)
-        read_into(buffer[: stop - start], start)
-        return buffer
-
-    def holds_record(start: int, stop: int) -> bool:
-        return is_intact(read(start, stop).data[: stop - start])
-
-    start_of: dict[int, int] = {}
-    searched = start + 1
-    while searched < end:
-        found = find_headers(read(searched, min(end + HEADER_SIZE, size)), end - searched)
-        fits = found.ends <= size - searched
-        starts, ends = (found.starts[fits] + searched).tolist(), (found.ends[fits] + searched).tolist()
-        start_of.update(zip(reversed(ends), reversed(starts), strict=True))
-        farthest = max(ends, default=0)
-        if farthest >= end and holds_record(position := start_of[farthest], farthest):
-            while position in start_of and holds_record(start_of[position], position):
-                position = start_of[position]
-            return position
-        # A second damaged record reaches further, and the rule holds for its span too.
-        searched, end = end, max(end, farthest)
-    return end
-
-
 class Fetched:
     """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
 
@@ -142,10 +115,10 @@ class Fetched:
         self.pieces, self.read_into = pieces, read_into
         self.bases = bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
-        self.shifts = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
-        last, shift = pieces[-1], self.shifts[-1]
-        self._filled = min(last.stop + _READ_AHEAD, last.size) + shift
-        self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + shift
+        self.displacements = [base - piece.start for base, piece in zip(bases, pieces, strict=False)]
+        last, displacement = pieces[-1], self.displacements[-1]
+        self._filled = min(last.stop + _READ_AHEAD, last.size) + displacement
+        self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + displacement
         self.buffer = buffer_for(self._room)
         for index, stop in enumerate([*bases[1:-1], self._filled]):
             if stop > bases[index]:
@@ -157,17 +130,21 @@ class Fetched:
             if needed > self._room:
                 self.buffer, smaller = allocate(needed), self.buffer
                 self.buffer[:filled] = smaller[:filled]
-            self.read_into(len(self.pieces) - 1, self.buffer[filled:needed], filled - self.shifts[-1])
+            self.read_into(len(self.pieces) - 1, self.buffer[filled:needed], filled - self.displacements[-1])
 
 
 class _Chains:
-    """The headers in fetched pieces, and the chains that they form."""
+    """The headers in fetched pieces, and the chains in which each one's record ends at the next."""
 
-    def __init__(self, fetched: Fetched, hop_from: int | None) -> None:
-        self.pieces, self.read_into, self.shifts = fetched.pieces, fetched.read_into, fetched.shifts
+    def __init__(self, fetched: Fetched, follow_from: int | None) -> None:
+        self.pieces, self.read_into, self.displacements = fetched.pieces, fetched.read_into, fetched.displacements
         self.bases = bases = fetched.bases
-        headers = None if hop_from is None else follow_headers(fetched.buffer, bases[-1], hop_from + self.shifts[0])
-        # A record that is cut off would lead into the next file, and might hop over records there.
+        headers = (
+            None
+            if follow_from is None
+            else follow_headers(fetched.buffer, bases[-1], follow_from + self.displacements[0])
+        )
+        # A record that is cut off would lead into the next file, and might skip records there.
         if headers is None or (len(self.pieces) > 1 and not set(bases[:-1]) <= set(headers.starts.tolist())):
             headers = find_headers(fetched.buffer, bases[-1])
         self.headers = starts, ends, _ = headers
@@ -175,13 +152,15 @@ class _Chains:
         # After these headers, the next one found is not where the record ends.
         self.breaks = [*np.flatnonzero(ends[:-1] != starts[1:]).tolist(), len(starts) - 1]
         reaches = ends[[index for index in self.breaks if index >= self.bounds[-2]]]
-        fetched.extend(int(reaches[reaches <= self.pieces[-1].size + self.shifts[-1]].max(initial=0)))
+        fetched.extend(int(reaches[reaches <= self.pieces[-1].size + self.displacements[-1]].max(initial=0)))
         self.buffer = fetched.buffer
 
     def walk_all(self) -> list[tuple[list[tuple[int, int]], Outcome]]:
         """`walk` for each piece, which small files that form one unbroken chain do not need."""
         starts, ends, bounds, pieces = self.headers.starts, self.headers.ends, self.bounds, self.pieces
-        unbroken = len(self.breaks) == 1 and bounds[-2] < len(starts) and ends[-1] == pieces[-1].size + self.shifts[-1]
+        unbroken = (
+            len(self.breaks) == 1 and bounds[-2] < len(starts) and ends[-1] == pieces[-1].size + self.displacements[-1]
+        )
         if not (unbroken and starts[bounds[:-1]].tolist() == self.bases[:-1]):
             return [self.walk(number, suspect=False) for number in range(len(pieces))]
         return [
@@ -189,37 +168,42 @@ class _Chains:
             for (start, _, size), (first, stop) in zip(pieces, pairwise(bounds), strict=True)
         ]
 
-    def walk(self, number: int, suspect: bool) -> tuple[list[tuple[int, int]], Outcome]:
+    def walk(self, number: int, suspect: bool, guess: bool = False) -> tuple[list[tuple[int, int]], Outcome]:
         """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
-        piece, shift, data = self.pieces[number], self.shifts[number], self.buffer.data
+        piece, displacement, data = self.pieces[number], self.displacements[number], self.buffer.data
         start_of, end_of = self.headers.starts.item, self.headers.ends.item
         index, bound = self.bounds[number : number + 2]
-        first = position = start_of(index) - shift if index < bound else piece.stop
+        first = position = start_of(index) - displacement if index < bound else piece.stop
+        salvage = Salvage(partial(self.read_into, number), piece.size)
         stretches, intact, count, cut_from = [], [], 0, None
         while index < bound:
             last = min(self.breaks[bisect_left(self.breaks, index)], bound - 1)
-            stop = last + (end_of(last) - shift <= piece.size)
+            stop = last + (end_of(last) - displacement <= piece.size)
             if suspect:
                 stop = next((at for at in range(index, stop) if not is_intact(data[start_of(at) : end_of(at)])), stop)
             if stop > index:
                 stretches.append((index, stop))
-                position, count = end_of(stop - 1) - shift, count + stop - index
-                intact.append((start_of(index) - shift, position))
+                position, count = end_of(stop - 1) - displacement, count + stop - index
+                intact.append((start_of(index) - displacement, position))
             if stop <= last:
-                start, end = start_of(stop) - shift, end_of(stop) - shift
+                start, end = start_of(stop) - displacement, end_of(stop) - displacement
                 if end > piece.size:
                     position, cut_from = piece.size, start
+                elif (resumed := salvage.resume(start, end, piece.stop if guess else piece.size)) is None:
+                    return [], Outcome(-1, piece.stop, [], 0, None)
                 else:
-                    position = _resume(partial(self.read_into, number), start, end, piece.size)
-            index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + shift))
+                    position = resumed
+            index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + displacement))
         return stretches, Outcome(first, max(position, piece.stop), intact, count, cut_from)
 
     def suspects(self, outcomes: list[Outcome]) -> list[int]:
-        """The pieces that have a stretch whose patched records do not sum to zero."""
+        """The pieces that have a stretch which fails its check."""
         return [
             number
-            for number, (outcome, shift) in enumerate(zip(outcomes, self.shifts, strict=True))
-            if any(crc32c(self.buffer.data[start + shift : stop + shift]) for start, stop in outcome.intact)
+            for number, (outcome, displacement) in enumerate(zip(outcomes, self.displacements, strict=True))
+            if any(
+                crc32c(self.buffer.data[start + displacement : stop + displacement]) for start, stop in outcome.intact
+            )
         ]
 
     def framed(self, walks: list[tuple[list[tuple[int, int]], Outcome]]) -> Framed:
@@ -233,33 +217,37 @@ class _Chains:
         return Framed(Records(self.buffer, headers), outcomes)
 
 
-def frame_pieces(fetched: Fetched, hop: bool = False) -> Framed:
-    """`hop` says that records are likely to be large. It changes the speed, not the result."""
-    chains = _Chains(fetched, fetched.pieces[0].start if hop else None)
+def frame_pieces(fetched: Fetched, follow: bool = False, guess: bool = False) -> Framed:
+    """`follow` says that the records are probably large, which changes the speed and not the result.
+
+    `guess` says that the piece may not start at a record. Damage that runs on past its stop is then left to the
+    caller, who knows where records start; otherwise every piece of one long damaged range would walk all of it.
+    """
+    chains = _Chains(fetched, fetched.pieces[0].start if follow else None)
     walks = chains.walk_all()
     framed = chains.framed(walks)
     suspects = [] if framed.records.all_intact() else chains.suspects(framed.outcomes)
     if not suspects:
         return framed
-    if hop:
+    if follow:
         # Salvage needs the headers inside damaged records too.
-        return frame_pieces(Fetched(fetched.pieces, fetched.read_into))
+        return frame_pieces(Fetched(fetched.pieces, fetched.read_into), guess=guess)
     framed.records.unpatched()
     for number in suspects:
-        walks[number] = chains.walk(number, suspect=True)
+        walks[number] = chains.walk(number, suspect=True, guess=guess)
     return chains.framed(walks)
 
 
-def frame_bytes(data: bytes, hop: bool = False) -> Framed:
+def frame_bytes(data: bytes, follow: bool = False) -> Framed:
     """As `frame_pieces`, for one whole file in memory."""
 
     def read_into(_: int, buffer: Bytes, offset: int) -> None:
         buffer[:] = np.frombuffer(data, np.uint8, len(buffer), offset)
 
-    return frame_pieces(Fetched([Piece(0, len(data), len(data))], read_into), hop)
+    return frame_pieces(Fetched([Piece(0, len(data), len(data))], read_into), follow)
 
 
 def frame_unchecked(fetched: Fetched, start: int) -> Framed:
-    """Hop from this position in the first file. The result counts only if `all_intact` then holds for its records."""
+    """Follow the lengths from this offset in the first file. The result counts only if its records are `all_intact`."""
     chains = _Chains(fetched, start)
     return chains.framed(chains.walk_all())

@@ -29,3 +29,9 @@ def header(length: int) -> bytes:
 
 def frame(payload: bytes) -> bytes:
     return header(len(payload)) + payload + CHECKSUM.pack(masked_crc32c(payload))
+
+
+def is_intact(record: memoryview) -> bool:
+    """Whether the payload of a whole record passes its checksum."""
+    payload_end = len(record) - CHECKSUM.size
+    return bool(masked_crc32c(record[HEADER_SIZE:payload_end]) == CHECKSUM.unpack_from(record, payload_end)[0])

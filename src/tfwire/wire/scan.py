@@ -27,7 +27,7 @@ _FIXED_SIZES = {I64: 8, I32: 4, START_GROUP: 0, END_GROUP: 0}
 _BEYOND = 1 << 40
 # With fewer cursors than this, a round costs more in calls than in work.
 _FEW_CURSORS = 256
-_LEAP_BYTES = 1 << 20
+_DOUBLING_BYTES = 1 << 20
 _MOST_KEY_BYTES = 10
 
 
@@ -95,7 +95,7 @@ def _step(buffer: NDArray[np.uint8], rows: Index, positions: Index) -> _Found:
     return _Found(rows, lowest if lowest == highest else keys, positions, starts, ends)
 
 
-def _leap(
+def _many_steps(
     buffer: NDArray[np.uint8], rows: Index, positions: Index, limits: Index, key_bytes: set[int]
 ) -> tuple[_Found, Index, Index]:
     """Read many fields of a few long messages at once. Returns them, their limits and the new cursors.
@@ -104,8 +104,8 @@ def _leap(
     fields reaches from a cursor, and doubling the jumps finds a chain of n in log n rounds.
     """
     key_bytes.update(buffer.take(positions).tolist())
-    window = buffer[positions[0] : min(positions[0] + _LEAP_BYTES, limits[-1])]
-    # Each new key ends a leap early, so with many kinds of key it is cheaper to try every byte.
+    window = buffer[positions[0] : min(positions[0] + _DOUBLING_BYTES, limits[-1])]
+    # A key that was not expected ends a chain early, so with many kinds of key it is cheaper to try every byte.
     likely = np.full(len(window), len(key_bytes) > _MOST_KEY_BYTES)
     for byte in islice(key_bytes, _MOST_KEY_BYTES):
         likely |= window == byte
@@ -130,21 +130,21 @@ def _leap(
 def _walk(messages: Spans, rows: Index, malformed: list[Index]) -> Iterator[_Found]:
     buffer, positions, limits = messages.buffer, messages.starts, messages.ends
     key_bytes: set[int] = set()
-    rounds, leaping = 0, False
+    rounds, doubling = 0, False
     while True:
         going = positions < limits
         if (count := np.count_nonzero(going)) == 0:
             return
         if count < len(rows):
             rows, positions, limits = rows[going], positions[going], limits[going]
-        if leaping:
-            found, bounds, positions = _leap(buffer, rows, positions, limits, key_bytes)
+        if doubling:
+            found, bounds, positions = _many_steps(buffer, rows, positions, limits, key_bytes)
         else:
             found, bounds = _step(buffer, rows, positions), limits
             positions, rounds = found.ends, rounds + 1
             if count < _FEW_CURSORS and rounds % 8 == 0:
-                # Leap if, going by the last field's size, many remain.
-                leaping = rounds > 64 or bool(np.any(limits - positions > 32 * (positions - found.positions)))
+                # Switch to doubling if many fields remain, going by the size of the last one.
+                doubling = rounds > 64 or bool(np.any(limits - positions > 32 * (positions - found.positions)))
         if np.count_nonzero(overrun := found.ends > bounds):
             malformed.append(found.rows[overrun])
             found = found.select(~overrun)
@@ -191,7 +191,7 @@ def _ascending(arrays: list[Index]) -> Index:
 
 
 class Fields:
-    """The fields of `count` messages, by key. Each piece in `messages` belongs to the message that `rows` names."""
+    """The fields of `count` messages, by key. A message may be stored in parts: `rows` says whose each span is."""
 
     def __init__(self, messages: Spans, rows: Index, count: int) -> None:
         self.messages, self.count = messages, count
@@ -266,8 +266,8 @@ class Fields:
     def child(self, key: int) -> Fields:
         """The fields of a singular embedded message, in the same rows as here."""
         if key not in self._embedded:
-            rows, pieces = self.every(key)
-            self._embedded[key] = Fields(pieces, rows, self.count)
+            rows, parts = self.every(key)
+            self._embedded[key] = Fields(parts, rows, self.count)
         return self._embedded[key]
 
     def children(self, key: int) -> tuple[Index, Fields]:

@@ -82,12 +82,12 @@ def decode_varints(data: Any, count: int | None = None) -> tuple[NDArray[np.uint
     values = np.empty(min(len(source), np.count_nonzero(source < 0x80) if count is None else count), np.uint64)
     done = position = 0
     while done < len(values):
-        # Pieces that fit the cache are several times faster than one pass.
-        piece = source[position : position + min(1 << 16, (len(values) - done) * MAX_SIZE)]
-        ends = np.flatnonzero(piece < 0x80)[: len(values) - done] + 1
+        # Blocks that fit the cache are several times faster than one pass.
+        block = source[position : position + min(1 << 16, (len(values) - done) * MAX_SIZE)]
+        ends = np.flatnonzero(block < 0x80)[: len(values) - done] + 1
         if not len(ends):
             break
-        found, sizes = varints_at(np.concatenate([piece, np.zeros(32, np.uint8)]), np.concatenate([[0], ends[:-1]]))
+        found, sizes = varints_at(np.concatenate([block, np.zeros(32, np.uint8)]), np.concatenate([[0], ends[:-1]]))
         if np.max(sizes) > MAX_SIZE:
             break
         values[done : done + len(ends)] = found
