@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from tfwire.errors import TfwireError
 
@@ -24,6 +25,13 @@ def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tup
 def names_option(flag: str, name: str, help: str) -> Callable[[Command], Command]:
     """A repeatable name or glob, which is None where it is not given."""
     return click.option(flag, name, multiple=True, metavar="NAME", callback=_names, help=help)
+
+
+def _labels(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Split at the last equals sign, since the name of a group such as lr=0.1 has one too."""
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{wrong[0]!r} is not NAME=TEXT")
+    return dict(pair.rpartition("=")[::2] for pair in pairs)
 
 
 def _steps(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int | None, int | None] | None:
@@ -45,10 +53,28 @@ strict_option = click.option("--strict", is_flag=True, help="Fail at damage inst
 group_option = click.option(
     "--group", metavar="PATTERN", help="Combine runs that differ only in this regular expression."
 )
+by_option = names_option("--by", "by", "Combine runs with the same value of this hyperparameter. Repeatable.")
+seeds_option = click.option(
+    "--seeds/--no-seeds", default=None, help="Combine runs that differ only in their seed, paths and times."
+)
+apart_option = click.option(
+    "--apart", is_flag=True, help="Count each folder as a run, even Keras's train and validation, or a resume."
+)
+repeats_option = click.option(
+    "--repeats", type=click.Choice(["mean", "first", "last"]), help="Which to take of several values at one step."
+)
+label_option = click.option(
+    "--label",
+    "labels",
+    metavar="NAME=TEXT",
+    multiple=True,
+    callback=_labels,
+    help="Other words for a tag, hyperparameter or group. Repeatable.",
+)
 align_option = click.option(
     "--align",
     type=click.Choice(["union", "shared", "interpolate"]),
-    help="With --group: what to do where runs logged different steps.",
+    help="For groups: what to do where runs logged different steps.",
 )
 smooth_option = click.option(
     "--smooth",
@@ -66,6 +92,14 @@ def refuse_together(first: str, others: str, **given: object) -> None:
             raise click.UsageError(f"--{first} cannot be combined with --{other}")
 
 
+def require(needed: str, is_there: object, names: str) -> None:
+    """Refuse the options with these parameter names if they were given without what they need."""
+    context = click.get_current_context()
+    for option in () if is_there else context.command.params:
+        if option.name in names.split() and context.get_parameter_source(option.name) != ParameterSource.DEFAULT:
+            raise click.UsageError(f"{option.opts[0]} needs {needed}")
+
+
 @contextmanager
 def naming_other_kinds() -> Iterator[None]:
     """Where a path holds no logs, say what it holds instead."""
@@ -74,10 +108,10 @@ def naming_other_kinds() -> Iterator[None]:
     try:
         yield
     except NoLogsError as error:
-        from tfwire.detect import DESCRIPTIONS, other_kinds
+        from tfwire.detect import holds_instead_of_logs
 
-        for kind in other_kinds(error.location):
-            raise TfwireError(f"{error.location}: holds {DESCRIPTIONS[kind]}, not logs; try `tfwire show`") from None
+        if held := holds_instead_of_logs(error.location):
+            raise TfwireError(f"{error.location}: holds {held}, not logs; try `tfwire show`") from None
         raise
 
 

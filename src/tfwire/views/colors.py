@@ -1,9 +1,11 @@
-"""The colours of runs, which are the same in the terminal, on the page and in a notebook."""
+"""The colours of runs, which are the same in every kind of picture."""
 
 import colorsys
 
-# Middle tones, which read on both light and dark. The last is grey.
-PALETTE = ("#3b82f6", "#f08a1c", "#1fab7a", "#e5484d", "#9b6cf0", "#14b1cf", "#e85fb0", "#9aab1e", "#a9744f", "#7c8ba1")
+# Middle tones, which read on both light and dark. The first six are Okabe and Ito's, which stay distinct in the common
+# kinds of colour blindness.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#7c8ba1", "#999933", "#aa4499", "#a9744f")
+COLORS_SAFE_FOR_ALL = 6
 _GOLDEN_TURN = 0.381966
 _CUBE_LEVELS = (0, 95, 135, 175, 215, 255)
 

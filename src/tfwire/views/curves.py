@@ -4,27 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfwire.arrays import Index, arrow
-from tfwire.arrays.grouping import group_rows, name_codes
-from tfwire.errors import UsageError
+from tfwire.arrays.grouping import group_rows
+from tfwire.events.analysis.columns import ScalarColumns
+from tfwire.events.analysis.statistics import Floats
 
-Floats: TypeAlias = NDArray[np.float64]
-Points: TypeAlias = dict[str, NDArray[Any]]
-XAxis: TypeAlias = Literal["step", "time"]
+Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Curves:
-    """Curves with their points end to end, as written. An owner is a run or a group; both lists of names are sorted.
-
-    The columns are step, value, time (seconds since the run's first point) and, for groups, low and high.
-    """
+    """Curves with their points end to end, as written. An owner is a run or a group of runs."""
 
     tags: list[str]
     owners: list[str]
@@ -32,7 +28,7 @@ class Curves:
     tag: Index
     owner: Index
     sizes: Index
-    columns: Points
+    columns: Arrays
 
     @property
     def bounds(self) -> Index:
@@ -60,17 +56,17 @@ class Curves:
         order, sizes = group_rows(self.tag)
         return {self.tags[self.tag[own[0]]]: own for own in np.split(order, sizes.cumsum())[:-1]}
 
-    def lines(self) -> Iterator[tuple[int, Points]]:
+    def lines(self) -> Iterator[tuple[int, Arrays]]:
         """Each curve's owner and points."""
         bounds = self.bounds
         for owner, start, stop in zip(self.owner.tolist(), bounds, bounds[1:], strict=False):
             yield owner, {name: column[start:stop] for name, column in self.columns.items()}
 
-    def goes_back(self, compare: np.ufunc = np.less) -> NDArray[np.bool_]:
+    def goes_back(self) -> NDArray[np.bool_]:
         """Which points have a lower step than the one before, as after a restart. Lines break there."""
         steps = self.columns["step"]
         back = np.zeros(len(steps), bool)
-        compare(steps[1:], steps[:-1], out=back[1:])
+        np.less(steps[1:], steps[:-1], out=back[1:])
         back[self.bounds[:-1]] = False
         return back
 
@@ -89,29 +85,24 @@ def concatenated(parts: Sequence[Curves]) -> Curves:
     return Curves(tags, owners, tag, owner, np.concatenate([part.sizes for part in parts]), columns)
 
 
-def _floats(column: pa.ChunkedArray) -> Floats:
-    values = arrow.to_numpy(column).astype(np.float64, copy=False)
-    return np.where(arrow.is_valid(column), values, np.nan) if column.null_count else values
+def curves_of(table: pa.Table, with_time: bool = False) -> Curves:
+    """The columns are step, value and time, in seconds since the run's first point.
 
-
-def curves_of(table: pa.Table) -> Curves:
-    """From a table of `read_scalars` or of `group_runs`. Without a wall_time column, there is no time."""
-    is_grouped = "group" in table.column_names and "run" not in table.column_names
-    sources = {"value": "mean", "low": "min", "high": "max"} if is_grouped else {"value": "value"}
-    needed = ["group" if is_grouped else "run", "tag", "step", *sources.values()]
-    if missing := [name for name in needed if name not in table.column_names]:
-        raise UsageError(f"the table has no column {missing[0]!r}; pass one from read_scalars or group_runs")
-    (owners, owner), (tags, tag) = name_codes(table[needed[0]]), name_codes(table["tag"])
+    A table from `group_runs` gives its mean as the value, and also std, min, max and n.
+    """
+    points = ScalarColumns(table)
     # By owner first, which is how the rows lie, so that they stay in cache while they are sorted.
-    order, sizes = group_rows(owner.astype(np.int64) * len(tags) + tag)
+    order, sizes = group_rows(points.series)
     starts = arrow.offsets_of(sizes)[:-1]
-    columns = {name: _floats(table[source]).take(order) for name, source in sources.items()}
-    columns["step"] = arrow.to_numpy(table["step"]).take(order).astype(np.int64, copy=False)
-    owner, tag = (codes[order[starts]].astype(np.int64) for codes in (owner, tag))
-    if "wall_time" in table.column_names:
-        times, began = _floats(table["wall_time"]).take(order), np.full(len(owners), np.nan)
+    grouped = {"value": "mean", "std": "std", "min": "min", "max": "max", "n": "count"}
+    sources = grouped if points.is_grouped else {"value": "value"}
+    columns: Arrays = {name: points.floats(source).take(order) for name, source in sources.items()}
+    columns["step"] = points.step.take(order)
+    owner, tag = (codes[order[starts]].astype(np.int64) for codes in (points.owner, points.tag))
+    if with_time:
+        times, began = points.floats("wall_time").take(order), np.full(len(points.owners), np.nan)
         with np.errstate(invalid="ignore", over="ignore"):
             np.fmin.at(began, owner, np.fmin.reduceat(times, starts))
             times -= began[owner].repeat(sizes)
         columns["time"] = times
-    return Curves(tags.to_pylist(), owners.to_pylist(), tag, owner, sizes, columns)
+    return Curves(points.tags.to_pylist(), points.owners.to_pylist(), tag, owner, sizes, columns)

@@ -27,9 +27,10 @@ def _first_in_each(marked: NDArray[np.bool_], starts: Index) -> Index:
 def thin(curves: Curves, most: int) -> Curves:
     """Cut each curve of more than `most` points into buckets, and keep each bucket's lowest and highest point.
 
-    Also kept are a curve's ends, and in each bucket the first NaN or infinity and both sides of the first restart.
-    A band becomes each bucket's envelope. So that the whole curve can still be smoothed, the last point kept of each
-    bucket gets the `mean` and `count` of the bucket's finite values; the count is 0 elsewhere.
+    Also kept are a curve's ends, and in each bucket the first NaN or infinity, and both sides of the first restart
+    or of the first place where a group loses a run. A band becomes each bucket's envelope. So that the whole curve
+    can still be smoothed, the last point kept of each bucket gets the `mean` and `count` of the bucket's finite
+    values; the count is 0 elsewhere.
     """
     bounds, values = curves.bounds, curves.columns["value"]
     buckets = np.where(curves.sizes > most, max(1, most // 2 - 1), curves.sizes)
@@ -40,8 +41,11 @@ def thin(curves: Curves, most: int) -> Curves:
     keep = np.zeros(len(values), bool)
     for extreme in (np.fmin, np.fmax):
         keep[_first_in_each(numbers == extreme.reduceat(numbers, starts).repeat(lengths), starts)] = True
-    restarts = _first_in_each(curves.goes_back(), starts)
-    keep[np.concatenate([bounds[:-1], bounds[1:] - 1, restarts - 1, restarts, _first_in_each(~finite, starts)])] = True
+    changes = curves.goes_back()
+    if "short" in curves.columns:
+        changes[1:] |= np.diff(curves.columns["short"]) > 0
+    breaks = _first_in_each(changes, starts)
+    keep[np.concatenate([bounds[:-1], bounds[1:] - 1, breaks - 1, breaks, _first_in_each(~finite, starts)])] = True
 
     rows = np.flatnonzero(keep)
     thinned = curves.keep(rows)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -154,10 +153,6 @@ def read_hparam_files(folder: Location) -> tuple[Hparams, list[str]]:
     return found, problems
 
 
-def same_value(first: object, second: object) -> bool:
-    return first == second or all(isinstance(value, float) and math.isnan(value) for value in (first, second))
-
-
 class HparamSets:
     """Collects the hyperparameters of each folder from all sources."""
 
@@ -166,17 +161,22 @@ class HparamSets:
         self._logged: dict[str, dict[str, list[Hparams]]] = defaultdict(dict)
         self._files: dict[str, Hparams] = {}
 
-    def add_value(self, folder: str, value: Summary.Value) -> None:
-        """Take a value of the hparams plugin, or a text with one of `TEXT_TAGS`. Others are passed over."""
+    @staticmethod
+    def parse(value: Summary.Value) -> tuple[str, Hparams] | None:
+        """The source and the set in a value of the hparams plugin, or in a text with one of `TEXT_TAGS`."""
         if value.tag not in TEXT_TAGS:
-            source, found = "", _from_plugin(value)
-        else:
-            try:
-                source, found = value.tag, _from_json(b"".join(value.tensor.string_val))
-            except (ValueError, RecursionError):  # People log their own prose under "args" too.
-                return
-        if found is not None:
-            self._logged[folder].setdefault(source, []).append(found)
+            return None if (found := _from_plugin(value)) is None else ("", found)
+        try:
+            return value.tag, _from_json(b"".join(value.tensor.string_val))
+        except (ValueError, RecursionError):  # People log their own prose under "args" too.
+            return None
+
+    def add(self, folder: str, source: str, hparams: Hparams) -> None:
+        self._logged[folder].setdefault(source, []).append(hparams)
+
+    def add_value(self, folder: str, value: Summary.Value) -> None:
+        if parsed := self.parse(value):
+            self.add(folder, *parsed)
 
     def add_files(self, folders: Mapping[str, Location]) -> None:
         """Read the files of `FILE_NAMES` in these folders, and warn of any that cannot be read."""

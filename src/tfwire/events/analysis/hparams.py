@@ -1,68 +1,108 @@
-"""Hyperparameters: every recorded set, and the set that belongs to each run."""
+"""Hyperparameters as tables: every recorded set, and the set that belongs to each run."""
 
 from __future__ import annotations
 
-import json
-import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from google.protobuf.json_format import MessageToDict
 
 from tfwire.arrays import arrow
-from tfwire.errors import TfwireWarning
+from tfwire.arrays.streams import Stream
+from tfwire.errors import TfwireWarning, UsageError
+from tfwire.events.analysis.columns import as_table
+from tfwire.events.analysis.groups import value_text
+from tfwire.events.analysis.hparam_sources import FILE_NAMES, TEXT_TAGS, Hparams, HparamSets
+from tfwire.events.analysis.parts import HparamsByFolder
 from tfwire.events.decode.parsing import parse_values
 from tfwire.events.kinds import Kind
 from tfwire.events.reader import LogReader
 from tfwire.names import Names, unused_name
-from tfwire.protos import Summary
-from tfwire.protos.hparams import HParamsPluginData
-from tfwire.units import first_few
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tfwire.events.runs import Logs
-    from tfwire.files import StorageOptions
+    from tfwire.events.decode.batch import Batch
+    from tfwire.events.runs import EventFile, Listing, Logs
+    from tfwire.files import Location, StorageOptions
 
-# Sub-runs that are parts of their parent: Keras's splits, and those that torch names after the time.
-_PART = re.compile(r"train|validation|eval|test|\d+\.\d+")
-
-
-def _recorded_set(value: Summary.Value) -> Iterator[tuple[dict[str, Any]]]:
-    content = HParamsPluginData.FromString(value.metadata.plugin_data.content)
-    if content.HasField("session_start_info"):
-        yield ({name: _python(chosen) for name, chosen in content.session_start_info.hparams.items()},)
+HPARAM_KINDS = (Kind.HPARAMS, Kind.TEXT)
 
 
-def _python(value: Any) -> Any:
-    field = value.WhichOneof("kind")
-    if field in ("list_value", "struct_value"):
-        try:
-            return json.dumps(MessageToDict(value), sort_keys=True)
-        except ValueError:  # It holds a NaN.
-            return str(value)
-    return None if field in (None, "null_value") else getattr(value, field)
+def column_name(name: str, taken: Collection[str]) -> str:
+    """A hyperparameter's column, which must not have the name of one of the table's own."""
+    return unused_name(name, "hparams/", taken)
 
 
-def _column(values: list[Any]) -> pa.Array:
-    def whole(value: Any) -> Any:
-        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+def hparam_column(values: Sequence[Any]) -> pa.Array:
+    """Boolean, integer or float where all values are, and text otherwise."""
 
-    types = {type(whole(value)) for value in values} - {type(None)}
-    for allowed, type_ in (
-        ({str}, pa.string()),
-        ({bool}, pa.bool_()),
-        ({int}, pa.int64()),
-        ({int, float}, pa.float64()),
-    ):
-        if types <= allowed:
+    def kind(value: Any) -> type:
+        if isinstance(value, float):
+            return int if value.is_integer() and abs(value) <= 2**53 else float
+        return object if type(value) is int and abs(value) >= 2**63 else type(value)
+
+    kinds = set(map(kind, values)) - {type(None)}
+    # torch logs a boolean as a number, so one name can have both.
+    types = {pa.string(): {str}, pa.bool_(): {bool}, pa.int64(): {bool, int}, pa.float64(): {bool, int, float}}
+    for type_, allowed in types.items():
+        if kinds <= allowed:
             return arrow.from_python(values, type_)
-    return arrow.strings([None if value is None else str(whole(value)) for value in values])
+    return arrow.strings([None if value is None else value_text(value) for value in values])
+
+
+def hparams_table(sets: Mapping[str, Sequence[Hparams]]) -> pa.Table:
+    rows = [own for run in sets.values() for own in run]
+    columns = {"run": arrow.encode(arrow.strings([name for name, run in sets.items() for _ in run]))}
+    for name in sorted(set[str]().union(*rows)):
+        columns[column_name(name, columns)] = hparam_column([own.get(name) for own in rows])
+    return pa.table(columns)
+
+
+def sets_of_table(hparams: Any) -> dict[str, list[Hparams]]:
+    """The reverse of `hparams_table`."""
+    if "run" not in (table := as_table(hparams, "hparams=")).column_names:
+        raise UsageError("the table of hyperparameters has no column 'run'; pass one from read_hparams")
+    sets = defaultdict(list)
+    for row in table.to_pylist():
+        sets[row.pop("run")].append({name: value for name, value in row.items() if value is not None})
+    return sets
+
+
+def folder_name(run: str) -> str:
+    """As tables have it, where the bytes of an undecodable name are spelled out."""
+    return run.encode(errors="backslashreplace").decode()
+
+
+def folders_of(files: Iterable[EventFile]) -> dict[str, Location]:
+    return {folder_name(run): file.location.parent for run, file in {file.run: file for file in files}.items()}
+
+
+def input_files(listing: Listing, target: Location) -> list[Location]:
+    """The files that reading these logs opens and that writing to `target` could replace."""
+    folders = folders_of(listing.files).values() if target.exists() else ()
+    return [*(file.location for file in listing.files), *(own / name for own in folders for name in FILE_NAMES)]
+
+
+class HparamCollector(HparamSets):
+    """Takes the hyperparameters out of the batches of a reader that has `HPARAM_KINDS` among its kinds."""
+
+    def __init__(self, reader: LogReader) -> None:
+        super().__init__()
+        self._folders = [folder_name(file.run) for file in reader.event_files]
+        self.add_files(folders_of(reader.event_files))
+
+    def add_batch(self, batch: Batch) -> None:
+        points = batch.points
+        wanted, texts = points.kind == Kind.HPARAMS, np.flatnonzero(points.kind == Kind.TEXT)
+        wanted[texts] = [batch.tags[tag] in TEXT_TAGS for tag in points.tag[texts].tolist()]
+        if wanted.any():
+            batch, found = parse_values(batch.select(wanted), lambda value: filter(None, [self.parse(value)]))
+            for file, (source, hparams) in zip(batch.points.file.tolist(), found, strict=True):
+                self.add(self._folders[file], source, hparams)
 
 
 def read_hparams(
@@ -75,82 +115,49 @@ def read_hparams(
 ) -> pa.Table:
     """A row for each recorded set of hyperparameters: the run, then a column for each name.
 
-    A column is boolean, integer or float where all its values are, and text otherwise.
+    They come from TensorBoard's plugin, the JSON that transformers logs as text, and a `hparams.yaml` or `params.json`
+    beside the event files. A column is boolean, integer or float where all its values are, and text otherwise.
     """
-    reader = LogReader(
-        path, [Kind.HPARAMS], runs=runs, strict=strict, executor=executor, storage_options=storage_options
-    )
-    owners, sets = [], []
-    for chosen in reader.batches():
-        batch, parsed = parse_values(chosen, _recorded_set)
-        owners += batch.points.run.tolist()
-        sets += [values for (values,) in parsed]
+    reader = LogReader(path, HPARAM_KINDS, runs=runs, strict=strict, executor=executor, storage_options=storage_options)
+    collector = HparamCollector(reader)
+    for batch in reader.batches():
+        collector.add_batch(batch)
     reader.finish()
-    columns = {"run": arrow.dictionary(np.array(owners, np.int32), arrow.strings(list(reader.runs)))}
-    columns["run"] = arrow.encode(arrow.decode(columns["run"]))
-    for name in sorted({name for values in sets for name in values}):
-        columns[unused_name(name, "hparams/", columns)] = _column([values.get(name) for values in sets])
-    return pa.table(columns)
+    return hparams_table(collector.by_folder())
 
 
-class HparamsByRun:
-    """Finds each run's row in a table from `read_hparams`."""
-
-    def __init__(self, hparams: pa.Table) -> None:
-        self.columns = hparams.drop_columns("run")
-        # By run: the row of each distinct set. Lightning logs the same set several times.
-        self._own: dict[str, dict[str, int]] = defaultdict(dict)
-        self._children: dict[str, list[str]] = defaultdict(list)
-        for row, values in enumerate(hparams.to_pylist()):
-            self._own[values.pop("run")].setdefault(repr(values), row)
-        for run in self._own:
-            self._children[run.rpartition("/")[0] or "."] += [run] if run != "." else []
-        self._ambiguous: set[str] = set()
-
-    def row(self, run: str) -> int | None:
-        """The run's own set, else that of its sub-runs, its parent, or the parent's other parts."""
-        parent, _, name = run.rpartition("/")
-        parent = parent or "."
-        parts = [other for other in self._children.get(parent, ()) if _PART.fullmatch(other.rpartition("/")[2])]
-        # A folder named after the time may also stand beside the sub-runs of add_scalars.
-        siblings = parts if _PART.fullmatch(name) else [part for part in parts if part[-1].isdigit()]
-        for holders in ([run], self._children.get(run, []), [parent], siblings):
-            sets = {key: row for holder in holders for key, row in self._own.get(holder, {}).items()}
-            if len(sets) > 1:
-                self._ambiguous.add(run)
-            if sets:
-                return None if len(sets) > 1 else next(iter(sets.values()))
-        return None
-
-    def columns_for(self, runs: pa.Array) -> list[pa.Array]:
-        encoded = arrow.encode(runs)
-        rows = arrow.from_python([self.row(run) for run in encoded.dictionary.to_pylist()], pa.int64())
-        per_run = [arrow.take(arrow.combine(column), rows) for column in self.columns.columns]
-        return [
-            arrow.take(arrow.encode(column) if column.type == pa.string() else column, encoded.indices)
-            for column in per_run
-        ]
-
-    def warn(self) -> None:
-        if runs := sorted(self._ambiguous):
-            listed = first_few(list(map(repr, runs)), 10)
-            message = f"several sets of hyperparameters fit {listed}, so those columns are empty there"
-            warnings.warn(
-                f"{message}; `export --kind hparams` (read_hparams) lists all sets", TfwireWarning, stacklevel=3
-            )
+def _columns_for(
+    runs: pa.Array, types: Mapping[str, pa.DataType], find: Callable[[str], Hparams]
+) -> Iterator[pa.Array]:
+    # A batch's dictionary may name every run of the table, so only those that the batch has are looked up.
+    encoded = arrow.encode(runs)
+    used, place = np.unique(arrow.to_numpy(encoded.indices), return_inverse=True)
+    found = list(map(find, arrow.take(arrow.cast(encoded.dictionary, pa.string()), used).to_pylist()))
+    for name, type_ in types.items():
+        column = arrow.from_python([own.get(name) for own in found], type_)
+        yield arrow.take(arrow.encode(column) if type_ == pa.string() else column, place)
 
 
-def _joined(batches: Iterable[pa.RecordBatch], schema: pa.Schema, lookup: HparamsByRun) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        yield pa.RecordBatch.from_arrays([*batch.columns, *lookup.columns_for(batch["run"])], schema=schema)
-    lookup.warn()
+def join_hparams(rows: Any, hparams: Any) -> Any:
+    """Add the hyperparameters of each row's run to a table or a stream. A run with conflicting sets gets none."""
+    rows = rows if isinstance(rows, pa.RecordBatchReader) else as_table(rows, "join_hparams")
+    hparams, schema = as_table(hparams, "join_hparams"), rows.schema
+    find = HparamsByFolder(sets_of_table(hparams))
+    types = {name: hparam_column(hparams[name].to_pylist()).type for name in hparams.column_names if name != "run"}
+    for name, column in zip(types, _columns_for(arrow.strings([]), types, find), strict=True):
+        schema = schema.append(pa.field(column_name(name, schema.names), column.type))
 
+    def joined(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
+        try:
+            for batch in batches:
+                added = _columns_for(batch["run"], types, find)
+                yield pa.RecordBatch.from_arrays([*batch.columns, *added], schema=schema)
+        finally:
+            if isinstance(rows, pa.RecordBatchReader):
+                rows.close()
+        for note in find.notes():
+            warnings.warn(note, TfwireWarning, stacklevel=2)
 
-def join_hparams(rows: pa.Table | pa.RecordBatchReader, hparams: pa.Table) -> Any:
-    """Add the hyperparameters of each row's run to a table or a stream. A run with several sets gets none."""
-    lookup, schema = HparamsByRun(hparams), rows.schema
-    for name, column in zip(lookup.columns.column_names, lookup.columns_for(arrow.strings([])), strict=True):
-        schema = schema.append(pa.field(unused_name(name, "hparams/", schema.names), column.type))
     if isinstance(rows, pa.Table):
-        return pa.Table.from_batches(_joined(rows.to_batches(), schema, lookup), schema).unify_dictionaries()
-    return pa.RecordBatchReader.from_batches(schema, _joined(rows, schema, lookup))
+        return pa.Table.from_batches(joined(rows.to_batches()), schema).unify_dictionaries()
+    return Stream(schema, joined(rows))

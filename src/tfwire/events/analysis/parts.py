@@ -17,13 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Index
-from tfwire.events.analysis.hparam_sources import Hparams, same_value
+from tfwire.events.analysis.hparam_sources import Hparams
 from tfwire.events.analysis.statistics import Floats
 from tfwire.events.analysis.vocabulary import is_incidental
 from tfwire.units import first_few, plural
 
 # A folder's scalars by tag, as steps and wall times in the order written.
-Scalars: TypeAlias = Mapping[str, tuple[Index, Floats]]
+Timeline: TypeAlias = Mapping[str, tuple[Index, Floats]]
 
 SPLITS = ("train", "validation", "valid", "val", "eval", "test")
 # torch's add_hparams names its sub-folder after time.time().
@@ -69,6 +69,12 @@ def _split(folder: str) -> tuple[str, str]:
     return parent or ".", name
 
 
+def could_be_part(folder: str) -> bool:
+    """Whether the folder has the name of a split, or of a time that torch's add_hparams gave it."""
+    name = _split(folder)[1]
+    return name in SPLITS or _UNIX_TIME.fullmatch(name) is not None
+
+
 def _children(folders: Iterable[str]) -> dict[str, list[str]]:
     children = defaultdict(list)
     for folder in folders:
@@ -84,6 +90,11 @@ def comparable(value: object) -> object:
     return value if value == value else math.nan
 
 
+def same_value(first: object, second: object) -> bool:
+    # Lists compare their items by identity first, which makes math.nan equal to itself.
+    return [comparable(first)] == [comparable(second)]
+
+
 def merged(sets: Iterable[Hparams]) -> Hparams | None:
     """The sets as one, or None if they contradict each other in more than paths and times."""
     result: Hparams = {}
@@ -91,7 +102,7 @@ def merged(sets: Iterable[Hparams]) -> Hparams | None:
         if result and own != result:
             for name in own.keys() & result.keys():
                 values = own[name], result[name]
-                if not (same_value(*map(comparable, values)) or any(is_incidental(name, value) for value in values)):
+                if not (same_value(*values) or any(is_incidental(name, value) for value in values)):
                     return None
         result |= own
     return result
@@ -104,7 +115,7 @@ class HparamsByFolder:
         self._own = dict(sets)
         # By parent: the sets of all its sub-folders, of those that are splits or timed, and of the timed alone.
         self._below: dict[tuple[str, str], list[Hparams]] = defaultdict(list)
-        for folder in self._own.keys() - {"."}:
+        for folder in sorted(self._own.keys() - {"."}):
             parent, name = _split(folder)
             timed = _UNIX_TIME.fullmatch(name)
             for kind in ("all", "parts", "timed") if timed else ("all", "parts") if name in SPLITS else ("all",):
@@ -115,9 +126,9 @@ class HparamsByFolder:
 
     def __call__(self, folder: str) -> Hparams:
         """The folder's own, else those of its sub-folders, its parent, or the parent's other parts."""
-        parent, name = _split(folder)
+        parent = _split(folder)[0]
         # A timed folder may also stand beside the sub-folders of torch's add_scalars.
-        siblings = "parts" if name in SPLITS or _UNIX_TIME.fullmatch(name) else "timed"
+        siblings = "parts" if could_be_part(folder) else "timed"
         own, below = self._own, self._below
         if not (
             sets := own.get(folder) or below.get((folder, "all")) or own.get(parent) or below.get((parent, siblings))
@@ -138,7 +149,7 @@ class HparamsByFolder:
 class _Joiner:
     """Starts with a run for each folder, and joins them rule by rule."""
 
-    def __init__(self, folders: Iterable[str], hparams: HparamsByFolder, scalars_of: Callable[[str], Scalars]) -> None:
+    def __init__(self, folders: Iterable[str], hparams: HparamsByFolder, scalars_of: Callable[[str], Timeline]) -> None:
         self.runs = {folder: Run([Part(folder)], hparams(folder)) for folder in folders}
         self._scalars_of = scalars_of
         self.notes: list[str] = []
@@ -246,7 +257,7 @@ def _setting(hparams: Hparams) -> frozenset[tuple[str, object]]:
 class _Span:
     """When a run's folders were written, and at which step they begin."""
 
-    def __init__(self, scalars: Scalars) -> None:
+    def __init__(self, scalars: Timeline) -> None:
         self.firsts = {tag: int(steps.min()) for tag, (steps, _) in scalars.items()}
         self.first = min(self.firsts.values())
         self.began = min(float(times[0]) for _, times in scalars.values())
@@ -274,7 +285,7 @@ def _joined_notes(runs: Mapping[str, Run]) -> list[str]:
 def find_runs(
     folders: Iterable[str],
     sets: Mapping[str, Sequence[Hparams]],
-    scalars_of: Callable[[str], Scalars],
+    scalars_of: Callable[[str], Timeline],
     apart: bool = False,
 ) -> Runs:
     """The runs that these folders form. With `apart`, each folder is one.

@@ -20,28 +20,28 @@ def check_repeats(repeats: object) -> None:
         raise UsageError(f"repeats is 'mean', 'first' or 'last', not {repeats!r}")
 
 
-class Places(NamedTuple):
-    """Points in the order of series and step. Those of one series and step share a place, in the order written."""
+class Slots(NamedTuple):
+    """ScalarColumns in the order of series and step. Those of one series and step share a slot, in the order written."""
 
     order: Index
-    # For each place: where it starts in `order`, and how many points it has.
+    # For each slot: where it starts in `order`, and how many points it has.
     starts: Index
     sizes: Index
 
     @classmethod
-    def of(cls, series: Index, steps: Index) -> Places:
+    def of(cls, series: Index, steps: Index) -> Slots:
         distinct, step = compact(steps)
         order, sizes = group_rows(compact(series)[1] * len(distinct) + step)
         return cls(order, sizes.cumsum() - sizes, sizes)
 
     def differ(self, values: Floats) -> NDArray[np.bool_]:
-        """Which places have values that are not all the same. NaN is the same as NaN."""
+        """Which slots have values that are not all the same. NaN is the same as NaN."""
         ordered = values.take(self.order)
         firsts = ordered.take(self.starts).repeat(self.sizes)
         return np.logical_or.reduceat((ordered != firsts) & ~(np.isnan(ordered) & np.isnan(firsts)), self.starts)
 
     def rows(self, repeats: Repeats) -> Index:
-        """The point that stands for each place. A mean takes the place of the last."""
+        """The point that stands for each slot. For a mean it is the last."""
         return self.order.take(self.starts if repeats == "first" else self.starts + self.sizes - 1)
 
     def values(self, values: Floats, repeats: Repeats) -> Floats:
@@ -58,11 +58,11 @@ def one_per_step(steps: Index, values: Floats, repeats: Repeats = "mean") -> tup
     """One series with rising steps, and one value for each."""
     if (steps[1:] > steps[:-1]).all():
         return steps, values
-    places = Places.of(np.zeros(len(steps), np.int64), steps)
-    return steps.take(places.rows(repeats)), places.values(values, repeats)
+    slots = Slots.of(np.zeros(len(steps), np.int64), steps)
+    return steps.take(slots.rows(repeats)), slots.values(values, repeats)
 
 
-def cause_of_repeats(step: int, steps: Index, times: Floats | None, files: Index | None) -> str:
+def cause_of_repeats(step: int, steps: Index, times: Floats, files: Index | None) -> str:
     """Why a series, given whole and in the order read, has several values at a step; and what to do about it."""
     rows = np.flatnonzero(steps == step)
     choose = "choose with --repeats (repeats=) mean, first or last"
@@ -75,7 +75,7 @@ def cause_of_repeats(step: int, steps: Index, times: Floats | None, files: Index
         later = ~earlier
     else:
         earlier, later = files == files[first], files == files[last]
-    if times is not None and times[later].min() < times[earlier].max():
+    if times[later].min() < times[earlier].max():
         return f"several writers logged at the same time, as the ranks of one job do; {choose}"
     if (steps[later] == step).all():
         return f"a later job logged only that step, as a separate evaluation does; {choose}"

@@ -7,14 +7,7 @@ import sys
 
 import numpy as np
 
-from tfwire.views.curves import Floats
-
-_TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
-
-
-def time_unit(longest: float) -> tuple[str, int]:
-    """The name of the unit that suits so many seconds, and its length."""
-    return next((unit for unit in _TIME_UNITS.items() if longest >= 3 * unit[1]), ("seconds", 1))
+from tfwire.events.analysis.statistics import Floats
 
 
 def _round_numbers(low: float, high: float, most: int, finest: float) -> list[float]:
@@ -49,7 +42,7 @@ class Axis:
             size = abs(self._high)
             margin = max(size * 1e-9, 1) if whole or size < 1e-290 else size / 10
             self._low, self._high = self._low - margin, self._high + margin
-        # Room for the sums that ticks take.
+        # Placing the ticks adds and multiplies these, which must not overflow.
         largest = 308 if log else sys.float_info.max / 16
         self._low, self._high = np.clip([self._low, self._high], [-largest, -0.9 * largest], [0.9 * largest, largest])
 

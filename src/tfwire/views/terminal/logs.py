@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tfwire.events.analysis.groups import value_text
 from tfwire.events.plugins import SESSION_START_TAG
 from tfwire.text import printable
-from tfwire.units import first_few, format_bytes, format_number, plural
+from tfwire.units import and_more, first_few, format_bytes, format_number, plural
 from tfwire.views.terminal.columns import columns
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
+    from tfwire.events.analysis.diff import LogDifferences, TagDifference
     from tfwire.events.analysis.overview import Overview
+    from tfwire.events.analysis.ranking import Ranking
     from tfwire.events.rewrite.editor import Rewritten
 
 Series = dict[str, Any]
 _BARS = "▁▂▃▄▅▆▇█"
 # Longer listings are cut or folded, unless all is asked for.
 _MOST_LINES = 60
-_MOST_NAMES = 8
+_MOST_NAMES, _MOST_LOST = 8, 20
 
 
 def sparkline(values: Sequence[float] | None) -> str:
@@ -71,8 +73,16 @@ def _by_tag(series: list[Series]) -> str:
 
     shown = sorted(sorted(groups, key=lambda key: (key[1] != "scalars", -len(groups[key])))[:_MOST_LINES])
     header = ["tag", "runs", "count", "steps", "last", "min", "max", "longest run"]
-    more = f"\nand {plural(len(groups) - len(shown), 'more tag')}" if len(groups) > len(shown) else ""
+    more = f"\n{and_more(len(groups) - len(shown), 'tag')}" if len(groups) > len(shown) else ""
     return columns(header, [line(*key) for key in shown], "<>>>>>><") + more
+
+
+def _first_lost(series: list[Series], everything: bool) -> str:
+    """Where each series first has NaN or an infinity. Of a long list, the earliest are shown."""
+    shown = series if everything else sorted(series, key=lambda row: row["nonfinite_step"])[:_MOST_LOST]
+    rows = sorted([row["run"], row["tag"], row["nonfinite_step"], json.dumps(row["nonfinite_value"])] for row in shown)
+    more = f"\n{and_more(len(series) - len(shown))}; --all lists them" if len(series) > len(shown) else ""
+    return columns(["first NaN or infinity", "tag", "step", ""], rows, "<<><") + more
 
 
 def _space(overview: Overview, series: list[Series]) -> str:
@@ -100,20 +110,56 @@ def render_overview(overview: Overview, everything: bool = False) -> str:
     elif series:
         hint = "This is folded by tag; narrow it with --run or --tag, or list every series with --all."
         parts += [f"runs: {_some(overview.runs)}", _by_tag(series), hint]
+    if lost := [row for row in series if row["nonfinite_step"] is not None]:
+        parts.append(_first_lost(lost, everything))
     if series or overview.graphs:
         parts.append(_space(overview, series))
     return "\n\n".join(parts)
 
 
-def render_ranking(ranking: pa.Table, title: str, everything: bool = False) -> str:
+def render_ranking(ranked: Ranking, everything: bool = False) -> str:
     def cell(value: object) -> object:
         return format_number(value) if value is None or isinstance(value, float) else value
 
+    ranking, order = ranked.table, "highest" if ranked.descending else "lowest"
     rows = ranking.slice(0, None if everything else _MOST_LINES).to_pylist()
     lines = [[rank, *map(cell, row.values())] for rank, row in enumerate(rows, 1)]
-    header = ["", "run", "step", title, *ranking.column_names[3:]]
-    more = f"\nand {plural(len(ranking) - len(rows), 'more run')}; --all lists them" if len(ranking) > len(rows) else ""
+    header = ["", "run", "step", f"{ranked.by} {ranked.tag}, {order} first", *ranking.column_names[3:]]
+    more = f"\n{and_more(len(ranking) - len(rows), 'run')}; --all lists them" if len(ranking) > len(rows) else ""
     return columns(header, lines, "><" + ">" * (len(header) - 2)) + more
+
+
+def _curve_verdict(tag: TagDifference) -> str:
+    if tag.first_last is None or tag.second_last is None:
+        return f"only in {'B' if tag.first_last is None else 'A'}"
+    if tag.parts_at is not None:
+        return f"part at step {tag.parts_at}"
+    return "same" if tag.same else "same where both logged" if tag.shared_steps else "no step in common"
+
+
+def render_log_differences(differences: LogDifferences) -> str:
+    """The tags that are the same are only counted."""
+
+    def label(run: str, name: str) -> str:
+        return name if run == "." else f"{run}: {name}"
+
+    def last(value: float | None, step: int | None) -> list[object]:
+        return ["-", ""] if value is None else [f"{value:.7g}", step]
+
+    sides = {"A": differences.only_in_first, "B": differences.only_in_second}
+    parts = [f"runs only in {side}: {_some(runs)}" for side, runs in sides.items() if runs]
+    if differences.hparams:
+        rows = [
+            [label(run, name), *("-" if value is None else value_text(value) for value in values)]
+            for run, name, *values in differences.hparams
+        ]
+        parts.append(columns(["hyperparameter", "A", "B"], rows, "<<<"))
+    if tags := [tag for tag in differences.tags if not tag.same]:
+        lines = [[label(own.run, own.tag), *last(*own[2:4]), *last(*own[4:6]), _curve_verdict(own)] for own in tags]
+        parts.append(columns(["tag", "last in A", "step", "last in B", "step", "curves"], lines, "<>>>><"))
+    if same := [label(tag.run, tag.tag) for tag in differences.tags if tag.same]:
+        parts.append(f"same in both: {_some(same)}")
+    return "\n\n".join(parts)
 
 
 def render_rewritten(result: Rewritten) -> str:
