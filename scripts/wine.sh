@@ -20,6 +20,7 @@ fi
 shift
 mkdir -p "$system/project" "$system/samples"
 mount -t proc proc "$system/proc"
+mount --rbind /sys "$system/sys"
 mount --rbind /dev "$system/dev"
 mount -t tmpfs tmpfs "$system/tmp"
 mount --bind . "$system/project"

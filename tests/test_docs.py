@@ -11,11 +11,14 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_PEERS = re.compile(r"^\s*(import|from) (torch|tensorflow|tbparse|pandas|matplotlib)\b", re.MULTILINE)
+NEEDS_PEERS = re.compile(
+    r"^\s*(import|from) (torch|tensorflow|keras|lightning|transformers|stable_baselines3|tbparse|pandas)\b",
+    re.MULTILINE,
+)
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def needs_peers(page):
@@ -25,9 +28,11 @@ def needs_peers(page):
 def run_examples(page, folder):
     """Of the shell blocks, `sh` ones run. Those that need a cluster, a bucket or the user's program say `console`."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    (folder / "page.py").write_text("\n".join(blocks(page, "python")))
+    (folder / "page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for command in ([sys.executable, "page.py"], ["sh", "-ec", "\n".join(blocks(page, "sh"))]):
+    commands = [[sys.executable, "page.py"], ["sh", "-ec", "\n".join(blocks(page, "sh"))]]
+    # The shell blocks are written for a POSIX shell.
+    for command in commands if os.name == "posix" else commands[:1]:
         done = subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
@@ -39,9 +44,9 @@ def test_the_examples_run(page, tmp_path):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             linked = page.parent / target if target else page
             assert linked.exists(), f"{page.name} links to {target}"
             if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]

@@ -122,7 +122,7 @@ def test_media_stay_inside_their_folder_under_names_of_their_own(cli, tmp_path):
     out = tmp_path / "deep" / "out"
     for force in ([], ["--force"]):
         assert cli("export", tmp_path / "logs", "--kind", "images", "-o", out, *force).status == 0
-    paths = [row["path"] for row in csv.DictReader(io.StringIO((out / "index.csv").read_text()))]
+    paths = [row["path"] for row in csv.DictReader(io.StringIO((out / "index.csv").read_text("utf-8")))]
     assert [(out / path).read_bytes() for path in paths] == [b"\x89PNG%d" % index for index in range(len(tags))]
     assert len({path.casefold() for path in paths}) == len(list(out.rglob("*.png"))) == len(tags)
 

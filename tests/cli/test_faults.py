@@ -1,6 +1,5 @@
 """Real signals and a real write failure, in the middle of each command that writes from logs."""
 
-import resource
 import signal
 import subprocess
 import sys
@@ -43,6 +42,8 @@ COMMANDS = {
 def run_with(fault, arguments):
     """The fault is "full disk" or the name of a signal."""
     if fault == "full disk":
+        import resource
+
         return subprocess.run(
             [sys.executable, "-B", "-m", "tfwire", *arguments],
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
@@ -56,7 +57,8 @@ def snapshot(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full disk"])
+@pytest.mark.posix
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "SIGHUP", "full disk"])
 @pytest.mark.parametrize("name", COMMANDS)
 def test_inputs_and_earlier_output_stay_whole(name, fault, cli, tmp_path, monkeypatch):
     graph = Event(graph_def=logs.delimited(1, logs.delimited(1, b"n" * 999)))
@@ -70,11 +72,9 @@ def test_inputs_and_earlier_output_stay_whole(name, fault, cli, tmp_path, monkey
     if fault == "full disk":
         assert (done.returncode, done.stderr) == (1, f"tfwire: {arguments[-2]}: File too large\n".encode())
     else:
-        assert (done.returncode, done.stderr.strip()) == ({"SIGKILL": -9, "SIGINT": 130}[fault], b"")
+        assert (done.returncode, done.stderr.strip()) == ({"SIGKILL": -9, "SIGINT": 130, "SIGHUP": 129}[fault], b"")
 
     after = snapshot(tmp_path)
     # Only a kill leaves anything behind, and that is hidden and not taken for a log.
-    assert {
-        path: data for path, data in after.items() if fault != "SIGKILL" or ".tfwire-" not in path
-    } == before
+    assert {path: data for path, data in after.items() if fault != "SIGKILL" or ".tfwire-" not in path} == before
     assert list(tfwire.list_runs(tmp_path)) == ["logs", "out"][: 1 + (name == "rewrite")]

@@ -1,9 +1,9 @@
 import json
 import math
 import os
-import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,15 +64,32 @@ def test_a_file_of_no_known_kind(cli, tmp_path):
     assert status == 1 and "a.txt: not an event file; nor is it a checkpoint, a memory record or a data set" in err
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     "command", ["show", "export", "export --tag typo", "decode --type Event", "rewrite -o out --drop *"]
 )
 def test_control_characters_do_not_reach_a_terminal(command, tmp_path):
     hostile = "\x1b]0;title\x07\x9b\u202e"
     file = logs.write(tmp_path / "logs" / hostile, [logs.scalar(hostile, 1)])
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     arguments = [sys.executable, "-m", "tfwire", *command.split(), file if "decode" in command else "logs"]
     subprocess.run(arguments, stdout=terminal, stderr=terminal, cwd=tmp_path)
     shown = os.read(screen, 1 << 16).decode().replace("\r\x1b[K", "")
     os.close(screen), os.close(terminal)
     assert "title" in shown and not set(shown) & set("\x1b\x07\x9b\u202e")
+
+
+def test_what_lies_deeper_is_mentioned_and_can_be_chosen(cli):
+    examples = Path(__file__).parents[2] / "examples"
+    notes = cli("show", examples).err
+    assert "a checkpoint (checkpoint/ckpt-300)" in notes and "a memory record (memory.log.gz)" in notes
+    assert cli("show", examples, "--as", "checkpoint").out == cli("show", examples / "checkpoint").out
+    assert cli("show", examples, "--as", "memory").out == cli("show", examples / "memory.log.gz").out
+
+
+def test_several_checkpoints_are_listed_by_their_latest(cli, tmp_path):
+    for name in ("a/ckpt-9", "a/ckpt-10", "b/model.safetensors", ".venv/test.safetensors"):
+        tfwire.save_checkpoint(tmp_path / name, {"weights": [1.0]})
+    paths = [str(tmp_path / "a" / "ckpt-10"), str(tmp_path / "b" / "model.safetensors")]
+    assert [found["path"] for found in json.loads(cli("show", tmp_path, "--json").out)["holds"]] == paths
+    assert cli("show", tmp_path).out.splitlines()[0] == f"{tmp_path}: 2 checkpoints; name one to see it"

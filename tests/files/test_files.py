@@ -27,11 +27,11 @@ def names(folder):
 
 
 def test_paths_are_literal(folder):
-    put(folder / "a[1]" / "x*", b"0123456789")
-    put(folder / "a1" / "xy", b"other")
-    with pickle.loads(pickle.dumps(folder / "a[1]" / "x*")).open() as reader:
+    put(folder / "a[1]" / "[x]", b"0123456789")
+    put(folder / "a1" / "x", b"other")
+    with pickle.loads(pickle.dumps(folder / "a[1]" / "[x]")).open() as reader:
         assert reader.read(2, 3) == b"234"
-    assert names(folder / "a[1]") == ["x*"]
+    assert names(folder / "a[1]") == ["[x]"]
 
 
 def test_a_short_read_is_an_error_and_not_damage(folder):
@@ -95,6 +95,7 @@ def test_ordered_map_keeps_the_order_and_stays_close_behind():
     assert list(results) == list(range(1, 100))
 
 
+@pytest.mark.posix
 def test_replacing_keeps_links_and_permissions_and_spares_pipes(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")

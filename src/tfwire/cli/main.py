@@ -1,6 +1,5 @@
 """The `tfwire` command: finds the subcommands, and turns expected failures into one message and a status."""
 
-import errno
 import functools
 import gc
 import importlib
@@ -68,14 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             note(error)
             return WRONG_USAGE if isinstance(error, UsageError) else BAD_INPUT
         except OSError as error:
-            note(_unnamed_failure(error))
+            note(streams.failure(error))
             return BAD_INPUT
-
-
-def _unnamed_failure(error: OSError) -> str:
-    """The library names the file in each of its failures, so one without a name most likely comes from stdout."""
-    printing = error.filename is None and error.errno in (errno.EBADF, errno.ENOSPC, errno.EFBIG, errno.EIO)
-    return f"cannot write to stdout: {error.strerror}" if printing else str(error)
 
 
 def _flushed(status: int) -> int:
@@ -86,7 +79,7 @@ def _flushed(status: int) -> int:
         except OSError as error:
             streams.discard(stream)
             if stream is sys.stdout and not status and not is_broken_pipe(error):
-                note(_unnamed_failure(error))
+                note(streams.failure(error))
                 status = BAD_INPUT
     return status
 

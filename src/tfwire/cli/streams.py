@@ -1,5 +1,6 @@
 """Stdout and stderr as a command really meets them: closed, full, in Latin-1, or read by `head`."""
 
+import errno
 import io
 import os
 import sys
@@ -56,3 +57,9 @@ def answer(text: str) -> None:
         if not is_broken_pipe(error):
             raise
         discard(sys.stdout)
+
+
+def failure(error: OSError) -> str:
+    """The message for an error from outside the library, which most likely comes from printing."""
+    printing = error.filename is None and error.errno in (errno.EBADF, errno.ENOSPC, errno.EFBIG, errno.EIO)
+    return f"cannot write to stdout: {error.strerror}" if printing else str(error)

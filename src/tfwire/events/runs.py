@@ -133,6 +133,13 @@ def find_files(
     return sorted(files, key=attrgetter("run", "name"))
 
 
+def has_logs(location: Location) -> bool:
+    try:
+        return bool(find_files([location], waiting=True, unreadable=[]))
+    except NoLogsError:
+        return False
+
+
 def list_logs(path: Logs, runs: Names = None, storage_options: StorageOptions = None) -> Listing:
     """The files of the chosen runs. A listing that the caller has already is not made again."""
     if not isinstance(path, Listing):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ import pyarrow as pa
 from tfwire.arrays import arrow
 from tfwire.export.tables import gathered, write_rows
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder
+from tfwire.files.workers import map_all
 from tfwire.names import unused_name
 from tfwire.wire.spans import Spans
 
@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     from tfwire.protos import GraphDef
 
 INDEX = "index.csv"
-# A batch has few files, and a batch of the index costs much the same whatever its length.
+# Rows of the index are gathered up to this size, since writing a batch of CSV costs much the same whatever its length.
 _INDEX_BYTES = 1 << 20
 # The content type comes from the log, so it never chooses a suffix beyond these.
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/bmp": "bmp", "audio/wav": "wav"}
 _OURS = re.compile(rf"{re.escape(INDEX)}|[^/]+/graph\.pb|[^/]+/[^/]+/\d+_step-?\d+\.\w+")
+# Windows takes these names for devices. The empty name is among them, as no folder can have it.
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|", re.IGNORECASE)
 
 
@@ -78,34 +79,21 @@ def _index_schema(rows: pa.Schema) -> pa.Schema:
     return pa.schema([*fields, ("path", pa.string())])
 
 
-def _stored(
-    reader: pa.RecordBatchReader, schema: pa.Schema, folder: Location, writers: Executor
-) -> Iterator[pa.RecordBatch]:
+def _stored(reader: pa.RecordBatchReader, schema: pa.Schema, folder: Location) -> Iterator[pa.RecordBatch]:
     """Write the files of each batch, and give its rows of the index."""
-    path_of, waiting = _Paths(folder), deque[tuple[str, memoryview]]()
+    path_of, writers = _Paths(folder), folder.concurrency
 
-    def store() -> None:
-        try:
-            while True:
-                try:
-                    path, data = waiting.popleft()
-                except IndexError:
-                    return
-                (folder / path).write(data)
-        finally:
-            # After a failure or an interrupt, this stops the other writers too.
-            waiting.clear()
+    def store(files: list[tuple[str, memoryview]]) -> None:
+        for path, data in files:
+            (folder / path).write(data)
 
     for batch in reader:
         # Arrow lists a dictionary array many times slower than plain strings.
         names = (arrow.cast(batch[name], pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
         paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist()))
-        waiting.extend(zip(paths, _files(batch["data"]), strict=True))
-        # This thread writes too, and decodes no further: that would keep the GIL from the others, who need it often.
-        others = [writers.submit(store) for _ in range(folder.concurrency - 1)]
-        store()
-        for other in others:
-            other.result()
+        files = list(zip(paths, _files(batch["data"]), strict=True))
+        # The next batch is not decoded meanwhile. That would keep the GIL from the writers, who need it often.
+        map_all(store, [files[first::writers] for first in range(min(writers, len(files)))], writers)
         yield pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)
 
 
@@ -126,9 +114,8 @@ def write_media(
         output_folder(target, overwrite, _OURS.fullmatch) as folder,
         target.guard(),
         (folder / INDEX).stream("wb") as index,
-        ThreadPoolExecutor(target.concurrency, "tfwire") as writers,
     ):
-        groups = gathered(_stored(reader, schema, folder, writers), _INDEX_BYTES)
+        groups = gathered(_stored(reader, schema, folder), _INDEX_BYTES)
         batches = (batch for group in groups for batch in group.combine_chunks().to_batches())
         return write_rows(pa.RecordBatchReader.from_batches(schema, batches), index)
 

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from tfwire.events.steps import Steps
     from tfwire.names import Names
 
+_GROUPING = "by seeds group"
+# The options that need all scalars at once.
+_RESHAPING = f"wide smooth repeats {_GROUPING}"
+
 
 class Export(NamedTuple):
     """The options of one export, as `export_logs` describes them."""
@@ -30,7 +34,11 @@ class Export(NamedTuple):
     strict: bool = False
     hparams: bool = False
     wide: bool = False
+    by: Names = None
+    seeds: bool | None = None
     group: str | None = None
+    apart: bool = False
+    repeats: Any = None
     align: Any = None
     smooth: float | None = None
     follow: bool = False
@@ -51,20 +59,20 @@ class Export(NamedTuple):
         chosen = {name.replace("_", "-") for name, value in given.items() if value is not None and value is not False}
         whole_runs = "tag steps latest with-file hparams scheduler" if self.kind in ("hparams", "graphs") else ""
         clashes = {
-            "follow": "latest hparams wide group smooth scheduler",
-            "scheduler": "hparams wide group smooth format",
-            "group": "hparams with-file",
+            "follow": f"latest hparams scheduler {_RESHAPING}",
+            "scheduler": f"hparams format {_RESHAPING}",
+            **dict.fromkeys(_GROUPING.split(), "hparams with-file"),
             "wide": "with-file",
-            "kind": "" if self.kind == "scalars" else f"wide group smooth follow {whole_runs}",
+            "kind": "" if self.kind == "scalars" else f"follow {_RESHAPING} {whole_runs}",
         }
         for name, others in clashes.items():
             for other in others.split():
                 if chosen >= {name, other}:
                     first = f"kind {self.kind}" if name == "kind" else name
                     raise UsageError(f"--{first} cannot be combined with --{other}")
-        for name, needed in (("align", "group"), ("idle-timeout", "follow")):
-            if name in chosen and needed not in chosen:
-                raise UsageError(f"--{name} needs --{needed}")
+        for name, needed in (("align", _GROUPING), ("apart", _GROUPING), ("idle-timeout", "follow")):
+            if name in chosen and chosen.isdisjoint(needed.split()):
+                raise UsageError(f"--{name} needs --{' or --'.join(needed.split())}")
         if target is None and (on_cluster or self.kind == "graphs" or self.writes_media(None)):
             raise UsageError("this writes a folder, so it needs -o FOLDER")
 
@@ -77,20 +85,27 @@ def _rows(logs: Listing, export: Export, target: Location | None) -> TableOrStre
         from tfwire.events.summaries import scan_media
 
         rows = scan_media(logs, export.kind, latest=export.latest, **export.choice)
-    elif not (export.wide or export.group or export.smooth):
+    elif not any(getattr(export, name) for name in _RESHAPING.split()):
         rows = tfwire.scan_summaries(logs, export.kind, latest=export.latest, **export.choice)
     else:
-        rows = tfwire.read_scalars(logs, latest=export.latest, **export.choice)
-        rows = tfwire.smooth(rows, export.smooth) if export.smooth else rows
-        rows = tfwire.group_runs(rows, export.group, align=export.align) if export.group else rows
-        rows = tfwire.to_wide(rows) if export.wide else rows
+        from tfwire.events.analysis.transforms import read_reshaped
+
+        shape = {name: getattr(export, name) for name in ("wide", "by", "group", "apart", "align", "repeats", "latest")}
+        rows = read_reshaped(logs, weight=export.smooth, seeds=bool(export.seeds), **shape, **export.choice)
     # The hyperparameters are read without the run filter, as they may lie in a sub-run.
     return tfwire.join_hparams(rows, tfwire.read_hparams(logs)) if export.hparams else rows
 
 
+def _refuse_inputs(target: Location, logs: Listing) -> None:
+    if target.exists():
+        from tfwire.events.analysis.hparams import input_files
+
+        refuse_overlap(target, input_files(logs, target))
+
+
 def _follow(roots: list[Location], target: Location | None, export: Export, overwrite: bool) -> int:
     if target and target.exists():
-        refuse_overlap(target, [*roots, *(file.location for file in find_files(roots, waiting=True, unreadable=[]))])
+        _refuse_inputs(target, Listing("", find_files(roots, waiting=True, unreadable=[])))
     tables = tfwire.follow_scalars(roots, idle_timeout=export.idle_timeout, **export.choice)
     return append_tables(tables, target, export.format, overwrite)
 
@@ -112,7 +127,8 @@ def export_logs(
         kind: "scalars", "hparams", "graphs", or a kind of `scan_summaries`.
         format: "csv", "jsonl" or "parquet", instead of going by the suffix.
         runs, tags, steps, latest, with_file, strict: As in `read_scalars`.
-        hparams, wide, group, align, smooth: Apply `join_hparams`, `to_wide`, `group_runs` and `smooth`.
+        hparams, wide, smooth, repeats: Apply `join_hparams`, `to_wide` and `smooth`.
+        by, seeds, group, apart, align: Combine runs by hyperparameters, by all but the seed, or by a pattern.
         follow, idle_timeout: Go on writing new points, as `follow_scalars` gives them.
     """
     for name in sorted(options.keys() - set(Export._fields)):
@@ -124,7 +140,7 @@ def export_logs(
 
     logs = list_logs(path, None, storage_options)
     if target:
-        refuse_overlap(target, [file.location for file in logs.files])
+        _refuse_inputs(target, logs)
         if executor:
             choice = {"kind": export.kind, "latest": export.latest, **export.choice}
             return tfwire.export_dataset(logs, target, executor, overwrite=overwrite, **choice)

@@ -76,7 +76,8 @@ class LocalLocation(Location):
     concurrency = system.THREADS
 
     def __str__(self) -> str:
-        return self.path or "."
+        """As the system spells it, which on Windows is with backslashes."""
+        return self.path.replace("/", os.sep) or "."
 
     def __reduce__(self) -> tuple[type[LocalLocation], tuple[str]]:
         """Another process has another working folder."""
@@ -99,7 +100,7 @@ class LocalLocation(Location):
         try:
             return self._entry(os.stat(self.path or "."))
         except OSError as error:
-            raise self.failure(error) from error
+            raise self.failure(FileNotFoundError() if system.is_impossible_name(error) else error) from error
 
     def listdir(self) -> list[Entry]:
         with self.guard():
@@ -110,13 +111,13 @@ class LocalLocation(Location):
         return os.path.lexists(str(self))
 
     def walk(self, containing: str = "", unreadable: list[Unreadable] | None = None) -> list[Entry]:
-        walk = _Walk(str(self), containing, unreadable)
+        walk = _Walk(self.path or ".", containing, unreadable)
         walk.scan_folders()
         walk.scan_links()
         return walk.found
 
     def contents(self) -> dict[Location, bool]:
-        walk = _Walk(str(self), "", None)
+        walk = _Walk(self.path or ".", "", None)
         walk.scan_folders()
         found = [entry.location for entry in walk.found]
         return {one: os.path.islink(one.path) for one in found} | {self.at(path): True for path in walk.links}

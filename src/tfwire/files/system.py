@@ -18,6 +18,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 THREADS = min(CORES, 8)
 # Without this flag of `os.open`, Windows translates line ends.
 BINARY: int = getattr(os, "O_BINARY", 0)
+_INVALID_NAME = 123
 
 
 def host_name() -> str:
@@ -37,6 +38,11 @@ def after_fork(reset: Callable[[], object]) -> None:
 def is_broken_pipe(error: OSError) -> bool:
     """Whether a write failed because the reader of a pipe has gone. Windows reports an invalid argument."""
     return isinstance(error, BrokenPipeError) or (WINDOWS and type(error) is OSError and error.errno == errno.EINVAL)
+
+
+def is_impossible_name(error: OSError) -> bool:
+    """Whether no file can have the name asked for, as on Windows with a `?` in it. Such a file is simply missing."""
+    return getattr(error, "winerror", None) == _INVALID_NAME
 
 
 def with_slashes(path: str) -> str:

@@ -22,7 +22,11 @@ _KINDS = ["scalars", "histograms", "images", "audio", "text", "pr_curves", "tens
 @click.option("--with-file", is_flag=True, help="Add a column with each row's event file.")
 @click.option("--hparams", is_flag=True, help="Add the hyperparameters of each row's run.")
 @click.option("--wide", is_flag=True, help="A row for each run and step, and a column for each tag.")
+@shared.by_option
+@shared.seeds_option
 @shared.group_option
+@shared.apart_option
+@shared.repeats_option
 @shared.align_option
 @shared.smooth_option
 @click.option("--follow", is_flag=True, help="Go on writing new points as they are logged.")

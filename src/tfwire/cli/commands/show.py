@@ -27,7 +27,10 @@ _MOST_LISTED = 40
 @shared.latest_option
 @click.option("--best", metavar="TAG", help="Rank the runs by this tag, beside the hyperparameters that differ.")
 @click.option("--by", type=click.Choice(["last", "min", "max"]), help="With --best: which value.  [default: last]")
-@click.option("--highest/--lowest", "descending", default=None, help="With --best: which is best.  [default: by --by]")
+@click.option(
+    "--highest/--lowest", "descending", default=None, help="With --best: which is best.  [default: by the tag]"
+)
+@shared.apart_option
 @click.option("--all", "everything", is_flag=True, help="List every series or run, however many.")
 @click.option("--stats", is_flag=True, help="For a checkpoint: add each tensor's range, mean and NaN count.")
 @shared.strict_option
@@ -39,8 +42,7 @@ def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> N
     location, for_logs = locate(path), any(given[name] for name in ("runs", "tags", "steps", "latest", "best"))
     if stats and for_logs:
         raise click.UsageError("--stats is for checkpoints, and the other options given are for logs")
-    if not given["best"] and (given["by"] or given["descending"] is not None):
-        raise click.UsageError("--by, --highest and --lowest need --best")
+    shared.require("--best", given["best"], "by descending apart")
     kind = kind or ("checkpoint" if stats else "logs" if for_logs else None)
     show = {"logs": _ranking if given["best"] else _logs, "checkpoint": _checkpoint, "memory": _memory, None: _folder}
     # Asked for logs, there is no need to look into any other file.
@@ -108,18 +110,12 @@ def _logs(logs: Any, as_json: bool, everything: bool, **given: Any) -> Any:
 
 
 def _ranking(logs: Any, as_json: bool, best: str, everything: bool, **given: Any) -> Any:
-    import tfwire
-    from tfwire.events.runs import list_logs
+    from tfwire.events.analysis.ranking import rank_logs
     from tfwire.views.terminal.logs import render_ranking
 
-    given.update(by=given["by"] or "last", tags=best)
-    logs, by = list_logs(logs), given["by"]
-    table, hparams = (
-        tfwire.read_scalars(logs, **{name: given[name] for name in _LOG_OPTIONS}),
-        tfwire.read_hparams(logs),
-    )
-    ranking = tfwire.rank_runs(table, best, by=by, descending=given["descending"], hparams=hparams)
-    return ranking.to_pylist() if as_json else render_ranking(ranking, f"{by} {best}", everything)
+    options = {name: given[name] for name in ("runs", "steps", "latest", "strict", "apart")}
+    ranking = rank_logs(logs, best, given["by"], given["descending"], **options)
+    return ranking.table.to_pylist() if as_json else render_ranking(ranking, everything)
 
 
 def _checkpoint(location: Any, as_json: bool, stats: bool, **_: Any) -> Any:
