@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -69,20 +69,6 @@ class Curves:
         np.less(steps[1:], steps[:-1], out=back[1:])
         back[self.bounds[:-1]] = False
         return back
-
-
-def concatenated(parts: Sequence[Curves]) -> Curves:
-    """The parts as one. It takes their columns from them one by one, so that the points are never held twice."""
-
-    def merged(names: list[list[str]], codes: list[Index]) -> tuple[list[str], Index]:
-        numbers = {name: number for number, name in enumerate(sorted({name for own in names for name in own}))}
-        places = (np.array([numbers[name] for name in own], np.int64) for own in names)
-        return list(numbers), np.concatenate(list(map(np.take, places, codes)))
-
-    tags, tag = merged([part.tags for part in parts], [part.tag for part in parts])
-    owners, owner = merged([part.owners for part in parts], [part.owner for part in parts])
-    columns = {name: np.concatenate([part.columns.pop(name) for part in parts]) for name in list(parts[0].columns)}
-    return Curves(tags, owners, tag, owner, np.concatenate([part.sizes for part in parts]), columns)
 
 
 def curves_of(table: pa.Table, with_time: bool = False) -> Curves:

@@ -6,8 +6,8 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, Literal, NamedTuple, TypeAlias
+from itertools import chain, product
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ from tfwire.units import first_few
 from tfwire.views.curves import Arrays, Curves, curves_of
 
 Band: TypeAlias = Literal["range", "deviation", "interval"]
-BAND_MEANINGS = {"range": "lowest to highest", "deviation": "mean ± std", "interval": "95% interval of the mean"}
 _TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -82,7 +81,7 @@ class Picture:
     """Works out a chart only when it is asked for, since most pictures leave many tags out."""
 
     def __init__(self, table: pa.Table, options: PictureOptions, groups: Groups | None = None) -> None:
-        if options.band not in BAND_MEANINGS:
+        if options.band not in get_args(Band):
             raise UsageError(f"band is 'range', 'deviation' or 'interval', not {options.band!r}")
         check_repeats(options.repeats)
         if options.x == "time" and "wall_time" not in table.column_names:
@@ -95,7 +94,6 @@ class Picture:
         self._all = curves_of(table, with_time=options.x == "time")
         self._by_tag = self._all.by_tag()
         self.owners = [group.name for group in groups.groups] if groups else self._all.owners
-        self.has_bands = bool(groups) or "min" in self._all.columns
         # By group, then by what is wrong, the runs that the charts drawn so far found it in, with the step.
         self._faults: dict[int, dict[str, dict[str, int | None]]] = defaultdict(lambda: defaultdict(dict))
         self._notes: dict[str, str] = {}
@@ -171,7 +169,9 @@ class Picture:
             families[key := (tag, number_of[curves.owners[owner]])][curves.owners[owner]] = own
             ends[key].append(last)
         bands = {}
-        for (tag, group), lines in sorted(families.items()):
+        for tag, group in product(dict.fromkeys(curves.tag.tolist()), range(len(groups.groups))):
+            if not (lines := families.get((tag, group))):
+                continue
             self._note_faults(group, runs := groups.groups[group].runs, lines)
             if len((band := self._band(lines, len(runs)))["step"]):
                 bands[tag, group] = band

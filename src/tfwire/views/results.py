@@ -108,8 +108,8 @@ class ResultsView:
         return "min" if self.lowest and NameFilter(self.lowest)(result.metric.tag) else result.metric.direction
 
     def best(self, result: Result) -> list[bool]:
-        """For each group, whether it has the best mean. None has where the direction is unknown."""
-        if not (end := self.direction(result)) or len(result.mean) < 2:
+        """For each group, whether it has the best mean. None has where all are equal or the direction is unknown."""
+        if not (end := self.direction(result)) or (result.mean == result.mean[0]).all():
             return [False] * len(result.mean)
         return (result.mean == (np.fmin if end == "min" else np.fmax).reduce(result.mean)).tolist()  # type: ignore[no-any-return]
 
@@ -136,8 +136,10 @@ class ResultsView:
     def _terminal_block(self, result: Result, everything: bool) -> str:
         groups, best, troubled = self.comparison.groups.groups, self.best(result), self._troubled()
         (header, keys), end = self._keys(), self.direction(result)
-        # Two digits more than for print, since this is where people check their figures.
-        decimals = _usual_decimals(result.mean, result.std) + 2 if self.decimals is None else self.decimals
+        # More digits than for print, since this is where people check their figures. A float32 has about seven.
+        whole_digits = len(f"{np.fmin.reduce(abs(result.mean), initial=1e7):.0f}")
+        usual = max(_usual_decimals(result.mean, result.std) + 2, 7 - whole_digits)
+        decimals = usual if self.decimals is None else self.decimals
         shown = list(range(len(groups)))
         if is_cut := len(groups) > _MOST_GROUPS and not everything:
             shown = np.argsort(result.mean * (-1 if end == "max" else 1), kind="stable")[:_MOST_GROUPS].tolist()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tfwire.views.picture import PictureOptions
     from tfwire.views.terminal.plot import Plot
 
-_POLL_SECONDS, _USUAL_SIZE = 0.5, (100, 32)
+_USUAL_SIZE = 100, 32
 _HOME, _ERASE_BELOW = "\x1b[H", "\x1b[J"
 
 
@@ -89,7 +89,7 @@ def command(logs: tuple[str, ...], force: bool, **given: Any) -> None:
     reader = PlotReader(tags=options.tags_to_read(given["tags"]), seeds=seeds, **choice)
     with shared.naming_other_kinds():
         if given["follow"]:
-            return _follow(reader.follow(logs, _POLL_SECONDS, given["idle_timeout"]), options)
+            return _follow(reader.follow(logs, given["idle_timeout"]), options)
         listing = list_logs(logs)
     if given["output"]:
         from tfwire.files import locate
@@ -105,6 +105,8 @@ def command(logs: tuple[str, ...], force: bool, **given: Any) -> None:
     elif given["output"]:
         figure = draw_figure(Picture(table, options, groups), given["size"], given["labels"])
         write_figure(figure, target, [file.location for file in listing.files], force)
+        if groups and not given["band"]:
+            note("each band runs from the group's lowest run to its highest; choose with --band")
     else:
         answer(_plot().draw(picture := Picture(table, options, groups), *shutil.get_terminal_size(_USUAL_SIZE)))
         picture.warn()

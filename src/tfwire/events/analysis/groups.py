@@ -157,7 +157,7 @@ def _default_groups(hparams: Mapping[str, Hparams]) -> Groups:
     how = " and ".join([first_few(by, 8)] * bool(by) + ["the runs' names"] * bool(names))
     ignored = first_few([name for name in varying if name not in by], 5)
     note = f"grouped by {how}" if how else "all runs are one group"
-    notes = [f"{note}{f', ignoring {ignored}' * bool(ignored)}; choose with --by or --group"]
+    notes = [f"{note}{f', ignoring {ignored}' * bool(ignored)}; choose with --by or --group"] * (len(hparams) > 1)
     if twice := _same_seeds(groups, hparams, seeds):
         notes.append(f"{first_few(twice, 3)} are in one group and have the same seed, yet each counts")
     return Groups(groups, by, bool(names) or not by, notes)

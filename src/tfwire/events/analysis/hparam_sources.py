@@ -25,11 +25,14 @@ FILE_NAMES = ("hparams.yaml", "params.json")
 MAX_FILE_BYTES = 1 << 20
 # YAML's aliases let a small file stand for a huge tree.
 MAX_VALUES = 100_000
+_NESTED = frozenset({dict, list})
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
-def flattened(nested: Mapping[Any, Any], prefix: str = "") -> Hparams:
+def flattened(nested: dict[str, Any], prefix: str = "") -> Hparams:
     """Nested names are joined with a slash, as Lightning and Ray Tune join them in event files."""
+    if not prefix and _NESTED.isdisjoint(map(type, nested.values())):
+        return nested
     flat: Hparams = {}
     for name, value in nested.items():
         if isinstance(value, dict) and value:

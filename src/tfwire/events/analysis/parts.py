@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from posixpath import commonpath
 from typing import NamedTuple, TypeAlias
 
@@ -204,10 +205,12 @@ class _Joiner:
         return {tag: own for tag, own in found if own[0].any()}
 
     def _same_settings(self) -> Iterable[list[str]]:
-        alike = defaultdict(list)
+        alike, setting = defaultdict(list), cache(_setting)
         for name, run in self.runs.items():
             if run.hparams:
-                alike[_setting(run.hparams), *SEED_IN_NAME.findall(name)].append(name)
+                alike[frozenset(filter(None, map(setting, run.hparams.items()))), *SEED_IN_NAME.findall(name)].append(
+                    name
+                )
         return (names for names in alike.values() if len(names) > 1)
 
     def join_resumes(self) -> None:
@@ -246,12 +249,10 @@ class _Joiner:
         self.runs[earlier] = Run(parts + self.runs.pop(later).parts, self.runs[earlier].hparams)
 
 
-def _setting(hparams: Hparams) -> frozenset[tuple[str, object]]:
-    return frozenset(
-        (name, comparable(value))
-        for name, value in hparams.items()
-        if value is not None and not is_incidental(name, value)
-    )
+def _setting(item: tuple[str, object]) -> tuple[str, object] | None:
+    """A hyperparameter as two folders of one run must share it, or None if they need not."""
+    name, value = item
+    return None if value is None or is_incidental(name, value) else (name, comparable(value))
 
 
 class _Span:

@@ -52,12 +52,12 @@ class PlotReader:
         experiment = read_experiment(path, apart=self.apart, **self._choice)
         return Plotted(experiment.scalars, experiment.groups(self.by, self.group))
 
-    def follow(self, path: Logs, interval: float, idle_timeout: float | None) -> Iterator[Plotted]:
+    def follow(self, path: Logs, idle_timeout: float | None) -> Iterator[Plotted]:
         """All that is there, after each look at the logs. It is the same object while nothing has changed."""
         from tfwire.events.live.follow import watch_scalars
 
         known, folders, sets = None, None, {}
-        for table in watch_scalars(path, interval=interval, idle_timeout=idle_timeout, **self._choice):
+        for table in watch_scalars(path, idle_timeout=idle_timeout, **self._choice):
             if table is not known:
                 known, plotted = table, Plotted(table, None)
                 if self.seeds and len(table):

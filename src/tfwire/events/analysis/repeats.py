@@ -21,7 +21,7 @@ def check_repeats(repeats: object) -> None:
 
 
 class Slots(NamedTuple):
-    """ScalarColumns in the order of series and step. Those of one series and step share a slot, in the order written."""
+    """Points in the order of series and step. A slot holds those of one series and step, as written."""
 
     order: Index
     # For each slot: where it starts in `order`, and how many points it has.
