@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: demo test lint test-lowest test-peers test-windows bench protos
+.PHONY: demo test lint test-lowest test-peers test-windows bench protos fixtures
 
 demo: .venv/.run
 	$(BIN)/tfwire show examples/logs
@@ -34,6 +34,9 @@ bench: .venv-peers/.peers .venv-tensorboard/.tensorboard
 
 protos: .venv/.dev
 	$(BIN)/python scripts/generate_protos.py
+
+fixtures: .venv-peers/.peers
+	$(PEERS)/python scripts/generate_fixtures.py
 
 .venv/.run: pyproject.toml
 	$(PYTHON) -m venv .venv

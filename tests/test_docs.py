@@ -11,10 +11,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_PEERS = re.compile(
-    r"^\s*(import|from) (torch|tensorflow|keras|lightning|transformers|stable_baselines3|tbparse|pandas)\b",
-    re.MULTILINE,
-)
+PEERS = "torch|tensorflow|keras|lightning|transformers|stable_baselines3|tbparse|pandas"
+NEEDS_PEERS = re.compile(rf"^\s*(import|from) ({PEERS})\b", re.MULTILINE)
 
 
 def blocks(page, language):

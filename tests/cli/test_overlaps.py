@@ -88,11 +88,7 @@ def is_named(path, output):
     if path == output:
         return True
     if path.parent == output.parent == output.parents[1] / "models":
-        return path.name.split(".")[0] == output.name.split(".")[0] and path.suffix not in (
-            ".bak",
-            ".npz",
-            ".safetensors",
-        )
+        return path.stem == output.name.split(".")[0] and path.suffix.startswith((".index", ".data-"))
     return path.is_relative_to(output) and (path.name == logs.NAME or "media" in path.parts[-4:])
 
 
