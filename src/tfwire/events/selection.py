@@ -173,7 +173,10 @@ class Selection:
 def _dictionaries(columns: list[NDArray[np.int32]], names: list[str]) -> Iterator[pa.DictionaryArray]:
     in_use = np.zeros(len(names), bool)
     for numbers in columns:
-        in_use[arrow.distinct(numbers)] = True
+        if in_use.all():
+            break
+        # A chunk mostly has one run, and the first chunk mostly has every tag.
+        in_use[numbers[:1] if not len(numbers) or numbers.min() == numbers.max() else numbers] = True
     used = np.flatnonzero(in_use)
     texts = arrow.strings([names[number] for number in used.tolist()])
     order = arrow.sort_order(texts)

@@ -11,13 +11,14 @@ The rules are the runtime's: the last value wins, embedded messages merge, and u
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Index
+from tfwire.arrays.grouping import places_within
 from tfwire.wire.spans import ABSENT, Spans
 from tfwire.wire.varint import MAX_SIZE, varints_at
 
@@ -60,26 +61,27 @@ class _Found(NamedTuple):
         return _Found(self.rows[chosen], keys, self.positions[chosen], self.starts[chosen], self.ends[chosen])
 
 
-def _value_spans(buffer: NDArray[np.uint8], wire_type: int, starts: Index) -> tuple[Index, Index]:
+def _value_spans(buffer: NDArray[np.uint8], wire_type: int, positions: Index, skip: int = 0) -> tuple[Index, Index]:
+    """The spans of the values that start `skip` bytes after the positions."""
     if wire_type in _FIXED_SIZES or wire_type > I32:
-        return starts, starts + _FIXED_SIZES.get(wire_type, _BEYOND)
-    values, sizes = varints_at(buffer, starts)
-    after = starts + sizes
+        return positions + skip, positions + (skip + _FIXED_SIZES.get(wire_type, _BEYOND))
+    values, sizes = varints_at(buffer[skip:], positions)
+    after = positions + (sizes + skip)
     if wire_type == LEN:
         return after, after + (values if values.itemsize < 8 else np.minimum(values, _BEYOND).view(np.int64))
     if values.itemsize == 8 and sizes.max() > MAX_SIZE:
         after[sizes > MAX_SIZE] += _BEYOND
-    return starts, after
+    return positions + skip, after
 
 
 def _step(buffer: NDArray[np.uint8], rows: Index, positions: Index) -> _Found:
     """Read one field at each position."""
     keys, sizes = varints_at(buffer, positions)
     lowest, highest = int(keys.min()), int(keys.max())
-    starts = positions + sizes
-    if lowest == highest:
-        starts, ends = _value_spans(buffer, lowest & 7, starts)
+    if lowest == highest and isinstance(sizes, int):
+        starts, ends = _value_spans(buffer, lowest & 7, positions, sizes)
     else:
+        starts = positions + sizes
         wire_types = (keys & 7).astype(np.uint8, copy=False)
         present = int(np.bitwise_or.reduce(np.uint8(1) << wire_types))
         if present.bit_count() == 1:
@@ -114,29 +116,44 @@ def _many_steps(
     counts = np.diff(firsts, append=len(candidates))
     found, bounds = _step(buffer, rows.repeat(counts), candidates), limits.repeat(counts)
 
+    # For each byte of the window, the number of the candidate that starts there, or one past the last.
     nowhere = len(candidates)
-    successors = np.searchsorted(candidates, found.ends)
-    linked = (candidates.take(successors, mode="clip") == found.ends) & (found.ends < bounds)
-    jumps = np.append(np.where(linked, successors, nowhere), nowhere)
-    chain = firsts[counts > 0]
-    while len(further := (reached := jumps[chain])[reached != nowhere]):
-        chain, jumps = np.concatenate([chain, further]), jumps[jumps]
-    chain.sort()
+    numbers = np.full(len(window) + 1, nowhere, np.int32)
+    numbers[candidates - positions[0]] = np.arange(nowhere, dtype=np.int32)
+    successors = np.where(found.ends < bounds, numbers.take(found.ends - positions[0], mode="clip"), nowhere)
+    chain = _reachable(successors.astype(np.int64), firsts[counts > 0])
     cursors = positions.copy()
-    cursors[counts > 0] = found.ends[chain[~linked[chain]]]
-    return found.select(chain), bounds[chain], cursors
+    cursors[counts > 0] = found.ends[chain[successors.take(chain) == nowhere]]
+    return found.select(chain), bounds.take(chain), cursors
+
+
+def _reachable(successors: Index, firsts: Index) -> Index:
+    """The nodes, in order, on the chains that begin at `firsts`. Each successor is a later node, or one past the last."""
+    # A node that none leads to is on no chain. Without those, most nodes simply lead to the next.
+    wanted = np.zeros(len(successors) + 1, bool)
+    wanted[successors] = wanted[firsts] = wanted[-1] = True
+    nodes = np.flatnonzero(wanted)
+    successors = successors.take(nodes[:-1])
+    # Such a series of nodes is crossed in one jump, so only their last nodes take part in the doubling.
+    lasts = np.flatnonzero(np.append(successors[:-1] != nodes[1:-1], True))
+    targets = np.searchsorted(nodes, successors.take(lasts))
+    jumps, entries = np.append(np.searchsorted(lasts, targets), len(lasts)), np.searchsorted(nodes, firsts)
+    crossed = np.searchsorted(lasts, entries)
+    while len(further := (reached := jumps[crossed])[reached != len(lasts)]):
+        crossed, jumps = np.concatenate([crossed, further]), jumps[jumps]
+    entries = np.sort(np.concatenate([entries, targets[crossed][targets[crossed] < len(successors)]]))
+    sizes = lasts.take(np.sort(crossed)) + 1 - entries
+    return nodes.take(entries.repeat(sizes) + places_within(sizes))
 
 
 def _walk(messages: Spans, rows: Index, malformed: list[Index]) -> Iterator[_Found]:
     buffer, positions, limits = messages.buffer, messages.starts, messages.ends
     key_bytes: set[int] = set()
-    rounds, doubling = 0, False
-    while True:
-        going = positions < limits
-        if (count := np.count_nonzero(going)) == 0:
-            return
+    rounds, doubling, going = 0, False, positions < limits
+    while count := np.count_nonzero(going):
         if count < len(rows):
-            rows, positions, limits = rows[going], positions[going], limits[going]
+            these = np.flatnonzero(going)
+            rows, positions, limits = rows.take(these), positions.take(these), limits.take(these)
         if doubling:
             found, bounds, positions = _many_steps(buffer, rows, positions, limits, key_bytes)
         else:
@@ -145,7 +162,8 @@ def _walk(messages: Spans, rows: Index, malformed: list[Index]) -> Iterator[_Fou
             if count < _FEW_CURSORS and rounds % 8 == 0:
                 # Switch to doubling if many fields remain, going by the size of the last one.
                 doubling = rounds > 64 or bool(np.any(limits - positions > 32 * (positions - found.positions)))
-        if np.count_nonzero(overrun := found.ends > bounds):
+        going = positions < limits
+        if not going.all() and np.count_nonzero(overrun := found.ends > bounds):
             malformed.append(found.rows[overrun])
             found = found.select(~overrun)
         yield found
@@ -185,8 +203,9 @@ def _ascending(arrays: list[Index]) -> Index:
     if len(arrays) == 1:
         return arrays[0]
     joined = np.concatenate([np.empty(0, np.int64), *arrays])
-    # Each array ascends, and merging a few of them beats sorting.
-    joined.sort(kind="stable" if len(arrays) < 4 else None)
+    # Each array ascends. The stable sort merges them, which is the quicker way if few of their elements are mixed.
+    mixed = sum(len(one) for one, after in pairwise(arrays) if len(one) and len(after) and one[-1] > after[0])
+    joined.sort(kind="stable" if len(arrays) < 4 or mixed < len(joined) // 8 else None)
     return joined
 
 
@@ -255,6 +274,11 @@ class Fields:
     def every(self, *keys: int) -> tuple[Index, Spans]:
         """A repeated field: each occurrence in the order written, and the message that it is in."""
         parts = [found for key in keys for found in self._find(key)]
+        if len(keys) == 1 and len(parts) > 3 and all(found.rows is parts[0].rows for found in parts):
+            # Each round found the field in the same messages, so the order is known without sorting.
+            starts = np.array([found.starts for found in parts]).T.ravel()
+            ends = np.array([found.ends for found in parts]).T.ravel()
+            return parts[0].rows.repeat(len(parts)), self.messages.cut(starts, ends)
         # Rows, starts and ends all rise with the position, so each can be sorted by itself.
         starts, ends = _ascending([found.starts for found in parts]), _ascending([found.ends for found in parts])
         return _ascending([found.rows for found in parts]), self.messages.cut(starts, ends)

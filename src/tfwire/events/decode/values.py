@@ -142,12 +142,14 @@ def parse_records(records: Records) -> Parsed:
     purging = _purging_records(events)
     malformed = np.flatnonzero(np.bincount(events.malformed))
     tag, tag_names = _tags(values).intern()
+    # Most events hold one value, and then their columns are already those of the values.
+    single = len(record) == events.count and not np.count_nonzero(record[1:] == record[:-1])
     columns = Values(
         record=record,
         tag=tag,
         tag_names=tag_names,
-        step=step.take(record),
-        wall_time=wall_time.take(record),
+        step=step if single else step.take(record),
+        wall_time=wall_time if single else wall_time.take(record),
         scalar=np.zeros(values.count) if scalar is None else scalar,
         kind=kind,
         declared=declared,
