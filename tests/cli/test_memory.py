@@ -1,6 +1,5 @@
 import csv
 import json
-import resource
 import signal
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def test_every_peak_that_is_not_exact_says_at_least(cli, tmp_path):
     assert "peak, at least" in out
 
 
-@pytest.mark.parametrize("path", ["-", "/dev/stdin"])
+@pytest.mark.parametrize("path", ["-", pytest.param("/dev/stdin", marks=pytest.mark.posix)])
 @pytest.mark.parametrize("source", ["text", "profile"])
 def test_stdin(path, source):
     done = subprocess.run([*TFWIRE, "memory", path, "--json"], input=getattr(RUN, source)(), capture_output=True)
@@ -70,13 +69,16 @@ def test_names_stay_text(cli, tmp_path):
     out = cli("memory", tmp_path / "log", "-o", tmp_path / "out.csv").out
     assert "\x1b" not in out
     assert r"=cmd\x1b[2J/x" in out
-    assert next(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))["owner"] == "'=cmd\x1b[2J/x"
+    assert next(csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines()))["owner"] == "'=cmd\x1b[2J/x"
 
 
 def test_export(cli, log, tmp_path):
     for name in ("out.csv", "out.parquet"):
         assert cli("memory", log, "-o", tmp_path / name).status == 0
-    table, rows = pq.read_table(tmp_path / "out.parquet"), list(csv.DictReader((tmp_path / "out.csv").open()))
+    table, rows = (
+        pq.read_table(tmp_path / "out.parquet"),
+        list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8").splitlines())),
+    )
     assert len(table) == len(rows) == RUN.count
     assert table["allocated_bytes"].to_pylist() == [int(row["allocated_bytes"]) for row in rows]
     assert (rows[3]["shape"], rows[3]["passed_to"]) == ("[1,10000]", '["model/block_0/relu"]')
@@ -109,8 +111,10 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
-def test_a_signal_during_export_leaves_the_earlier_output(log, tmp_path, number, status):
+@pytest.mark.posix
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130), ("SIGHUP", 129)])
+def test_a_signal_during_export_leaves_the_earlier_output(log, tmp_path, name, status):
+    number = signal.Signals[name]
     (out := tmp_path / "out.csv").write_text("earlier")
     arguments = [str(int(number)), "memory", log, "-o", out, "--force"]
     done = subprocess.run(
@@ -121,8 +125,11 @@ def test_a_signal_during_export_leaves_the_earlier_output(log, tmp_path, number,
     assert len(list(tmp_path.glob(".*.partial"))) == (number == signal.SIGKILL)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_full_disk_during_export_leaves_the_earlier_output(log, tmp_path, name):
+    import resource
+
     (out := tmp_path / name).write_text("earlier")
     done = subprocess.run(
         [*TFWIRE, "memory", log, "-o", out, "--force"],

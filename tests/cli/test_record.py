@@ -3,8 +3,6 @@
 import gzip
 import json
 import os
-import pty
-import resource
 import signal
 import subprocess
 import sys
@@ -17,6 +15,7 @@ from tests.memory.simulated import ALLOCATOR, Run, train
 from tfwire import read_memory
 from tfwire.memory.recording import recording_environment, sort_lines
 
+pytestmark = pytest.mark.posix
 RUN = train(Run())
 # It waits for signals, and tells of each.
 WAITING = """
@@ -48,7 +47,9 @@ def peak(log):
 
 def start(log, *command, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-m", "tfwire", "record", "-o", log, "--", *command], **pipes | options)
+    return subprocess.Popen(
+        [sys.executable, "-m", "tfwire", "record", "--no-lines", "-o", log, "--", *command], **pipes | options
+    )
 
 
 def until_ready(descriptor):
@@ -64,7 +65,7 @@ def until_ready(descriptor):
 @pytest.mark.parametrize("name", ["train.log", "new/train.log.gz"])
 def test_memory_lines_go_to_the_log_and_the_rest_passes(cli, source, tmp_path, name):
     script = f"echo out; echo before >&2; cat {source} >&2; printf after >&2; exit 3"
-    status, out, err = cli("record", "-o", tmp_path / name, "--", "sh", "-c", script)
+    status, out, err = cli("record", "--no-lines", "-o", tmp_path / name, "--", "sh", "-c", script)
     note, *rest = err.split("\n")
     assert (status, out, rest) == (3, "out\n", ["before", "after"])
     assert "oneDNN off" in note
@@ -140,6 +141,8 @@ def test_signals_pass_through(log, source):
 
 
 def test_ctrl_c_reaches_the_program_once(log, source):
+    import pty
+
     def take_terminal():
         os.login_tty(os.dup(2))
 
@@ -177,6 +180,8 @@ def test_when_the_recorder_is_killed_the_log_stays_but_is_not_exact(tmp_path, so
 
 @pytest.mark.parametrize(("theirs", "ours"), [(0, 1), (5, 5)])
 def test_a_full_disk_does_not_stop_the_program(log, source, theirs, ours):
+    import resource
+
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
 

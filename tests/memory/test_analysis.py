@@ -135,7 +135,7 @@ def test_scratch_padding_and_scopes(only):
     run.output("net/b/relu", padded)
     allocator = only(run.text())
     assert (allocator.peak_bytes, allocator.scratch_bytes, allocator.padding_bytes) == (6400, 5120, 324)
-    assert allocator.holders[1] == ("net/a/conv", 1024, 700, 0, 1, ("float32[1,175]",), ("net/b/relu",))
+    assert allocator.holders[1] == ("net/a/conv", 1024, 700, 0, 1, ("float32[1,175]",), ("net/b/relu",), None)
     assert allocator.scopes == [
         ("net", "", 6400),
         ("net/b", "net", 5120),

@@ -1,12 +1,13 @@
-"""What held the memory at the peak, what leaks, and why a run ran out.
+"""What held the memory at the peak, what leaks, and why a run ran out. Imports point down this list.
 
-sources, streams, reader       which kind of input a path is, and its bytes
-lines, layouts, blocks, log    text into columns; `messages` gives the same records as messages
-replay, bfc, dumps             the memory log, the allocator's own lines, out-of-memory dumps
-profile, step_stats            the profiler's .xplane.pb, RunMetadata
-ledger, columns                the one table of allocations that all of those fill
-allocator, holders, steps,
-growth, oom, compare           the one analysis
-trace, answers                 the result, as data and in sentences
-recording                      running a program so that it writes the right log
+reader, recording, compare, summary   what users call, and the plain data for the viewer
+trace                                 the result that `read_memory` returns
+answers/                              the findings in sentences
+analysis/                             peaks, holders, steps, leaks and the causes of failures
+sources/                              logs, dumps, profiles and RunMetadata, read into the types below
+ledger, dump                          an allocator's table of buffers; what is told of one failed allocation
+program                               which line of the user's program ran which op
+columnset                             typed tables of NumPy columns
+
+`startup/` is not imported here: it runs inside the program that is being recorded.
 """

@@ -1,7 +1,7 @@
 """The table of allocations that every source fills for each allocator, and that the analysis reads.
 
-Events have a position, which orders them: the line in a text, the rank by time elsewhere. A buffer is live from
-its start up to, but not at, its end.
+Each allocation and free has a position, which orders them: its line number in a text, and its rank by time in other
+sources. A buffer is live from its start up to, but not at, its end.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, order_of
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import order_of
 from tfwire.errors import LimitError
-from tfwire.memory.columnset import Codebook, Columns
+from tfwire.memory.columnset import Codebook, ColumnSet
+from tfwire.memory.program import Program
 
 UNKNOWN = "(unknown)"
 NEVER = np.iinfo(np.int64).max
@@ -25,17 +27,46 @@ GRANULE = 256
 PARTLY_COUNTED = "mklcpu"
 # Sums of sizes must fit 64 bits.
 MAX_TOTAL_BYTES = 1 << 60
-# Each has its own analysis. A job of 1,000 processes has about 3,000.
+# Each allocator is analysed by itself. A job of 1,000 processes has about 3,000.
 MAX_ALLOCATORS = 10_000
 
-_DEFAULTS: dict[str, Any] = {
+
+class Buffers(ColumnSet):
+    """A row for each buffer."""
+
+    # The allocator's count of its allocations, or -1.
+    id: Array
+    # These two index the ledger's `ops` and `tensors`.
+    owner: Array
+    tensor: Array
+    # These two index the program's `stacks` and `calls`. The call is the one during which the buffer was made, or -1.
+    stack: Array
+    call: Array
+    requested: Array
+    allocated: Array
+    step: Array
+    start: Array
+    end: Array
+    # The position at which an op last output the buffer.
+    last_seen: Array
+    start_time: Array
+    end_time: Array
+    address: Array
+    scratch: Array
+
+
+_NOT_KNOWN: dict[str, Any] = {
+    "id": np.int64(-1),
     "owner": np.int32(0),
     "tensor": np.int32(0),
+    "stack": np.int32(0),
+    "call": np.int32(-1),
     "requested": np.int64(0),
     "allocated": np.int64(0),
     "step": np.int64(NO_STEP),
     "start": np.int64(0),
     "end": np.int64(NEVER),
+    "last_seen": np.int64(0),
     "start_time": np.nan,
     "end_time": np.nan,
     "address": np.uint64(0),
@@ -43,17 +74,39 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def allocations(count: int, **given: Array) -> Columns:
+def buffers(count: int, **known: Array) -> Buffers:
     """Rows of a ledger, with what the source does not know filled in."""
-    return Columns(**{name: np.full(count, value) for name, value in _DEFAULTS.items() if name not in given} | given)
+    return Buffers(**{name: np.full(count, value) for name, value in _NOT_KNOWN.items() if name not in known} | known)
 
 
-def op_names() -> Codebook:
+class Passes(ColumnSet):
+    """The ops that output a buffer after its owner did, by rising row and then in the order in which they ran."""
+
+    row: Array
+    op: Array
+
+
+class StepMarks(ColumnSet):
+    """The steps that the source itself marks as alike."""
+
+    step: Array
+    start: Array
+
+
+class Usage(ColumnSet):
+    """The total in use after each allocation and free."""
+
+    position: Array
+    time: Array
+    bytes: Array
+
+
+def op_names() -> Codebook[str]:
     """Code 0 is the unknown owner."""
     return Codebook({UNKNOWN: 0})
 
 
-def tensor_names() -> Codebook:
+def tensor_names() -> Codebook[str]:
     """Code 0 is a buffer of unknown type and shape."""
     return Codebook({"": 0})
 
@@ -99,15 +152,14 @@ class Reported(NamedTuple):
 @dataclass
 class Ledger:
     name: str
-    # The columns of `allocations`, by rising start. Owners index `ops`, and tensors `tensors`.
-    rows: Columns
+    # By rising start.
+    rows: Buffers
     ops: Sequence[str]
     tensors: Sequence[str]
-    # `row` and `op`: who output a buffer after its owner, in the order in which they did.
-    passes: Columns = field(default_factory=lambda: Columns(row=np.empty(0, np.int64), op=np.empty(0, np.int32)))
+    passes: Passes = field(default_factory=Passes.empty)
     reported: list[Reported] = field(default_factory=list)
-    # `step` and `start`, where the source itself says which steps are alike.
-    marks: Columns | None = None
+    marks: StepMarks | None = None
+    program: Program = field(default_factory=Program)
     # Whether what outlives a step is followed into the next, without which growth cannot be seen.
     continuous: bool = True
     # Why the true peak may be far higher.
@@ -125,8 +177,7 @@ class Ledger:
         return np.flatnonzero((self.rows.start <= position) & (position < self.rows.end))
 
 
-def usage(rows: Columns) -> Columns:
-    """The `position`, `time` and total `bytes` after each allocation and free."""
+def usage(rows: Buffers) -> Usage:
     freed = np.flatnonzero(rows.end != NEVER)
     positions = np.concatenate([rows.end[freed], rows.start])
     order = order_of(positions)
@@ -135,4 +186,4 @@ def usage(rows: Columns) -> Columns:
     # Only the last event at a position gives a state that existed.
     settled = np.diff(positions, append=NEVER) != 0
     times = np.concatenate([rows.end_time[freed], rows.start_time])[order]
-    return Columns(position=positions, time=times, bytes=totals)[settled]
+    return Usage(position=positions, time=times, bytes=totals)[settled]

@@ -1,23 +1,24 @@
-"""Paths into ledgers and dumps, by whichever source each holds."""
+"""Reading paths into ledgers and dumps, whichever kind of memory record each holds."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from tfwire.errors import TfwireError, UsageError
-from tfwire.files import Location, PathArg, StorageOptions, locate
-from tfwire.memory.analysis.oom import HarmlessWarning, explain
+from tfwire.errors import TfwireError
+from tfwire.files import Location, PathArg, StorageOptions, locate_all
+from tfwire.memory.analysis.failures import HarmlessWarning, explain
+from tfwire.memory.dump import Dump
 from tfwire.memory.ledger import Ledger, check_allocator_count, qualified
-from tfwire.memory.sources.dumps import Dump, read_binary_dump, read_text_dumps
-from tfwire.memory.sources.kinds import profiles_below, source_of
-from tfwire.memory.sources.layouts import Kind
+from tfwire.memory.sources.dumps import DumpLine, read_binary_dump, read_text_dumps
+from tfwire.memory.sources.kinds import format_of, profiles_below
 from tfwire.memory.sources.lines import NO_LINES
 from tfwire.memory.sources.log import Log
+from tfwire.memory.sources.records import LineKind
 from tfwire.memory.sources.replay import replay
 from tfwire.memory.sources.streams import STDIN, Input, describe
 from tfwire.memory.trace import MemoryTrace
+from tfwire.units import first_few
 
 Paths: TypeAlias = "PathArg | Iterable[PathArg]"
 
@@ -25,9 +26,9 @@ Paths: TypeAlias = "PathArg | Iterable[PathArg]"
 def _why_empty(log: Log) -> str:
     if log.cut_count:
         return "those it has are cut short or wrapped. Use the raw stderr, not a copy."
-    if log.counts[Kind.WITHOUT_ID] + log.counts[Kind.FREE_WITHOUT_ID]:
+    if log.counts[LineKind.WITHOUT_ID] + log.counts[LineKind.FREE_WITHOUT_ID]:
         return "its records have no allocation ids, so they cannot be replayed. `tfwire record` makes a log with ids."
-    if log.counts[Kind.OPENING]:
+    if log.counts[LineKind.OPENING]:
         return f"the program logged none. {NO_LINES}"
     return (
         "it is not a profile or RunMetadata, and read as UTF-8 it has neither __LOG_MEMORY__ lines nor an "
@@ -56,7 +57,7 @@ class _Findings:
             self._read_file(location, describe(location))
         elif profiles := profiles_below(folder := location.absolute()):
             for profile in profiles:
-                label = profile.location.path[len(folder.path) :].strip("/").replace("plugins/profile/", "")
+                label = profile.location.below(folder).replace("plugins/profile/", "")
                 self._read_file(profile.location, label.removesuffix(".xplane.pb"), len(profiles) > 1)
         else:
             self._read_events(location)
@@ -68,7 +69,7 @@ class _Findings:
 
     def _read_file(self, location: Location, label: str, may_be_empty: bool = False) -> None:
         data = Input(location)
-        where, source = data.where, source_of(location.name, data.head)
+        where, source = data.where, format_of(location.name, data.head)
         if source == "profile":
             from tfwire.memory.sources.profile import NO_EVENTS, read_profile
 
@@ -91,10 +92,13 @@ class _Findings:
     def _read_text(self, log: Log, label: str) -> None:
         where = log.where
         ledgers, prefixes = replay(log)
-        rows = log.records[Kind.DUMP]
+        rows = log.tables.dump_lines
         processes, texts = map(prefixes.__getitem__, rows.process), map(log.texts.__getitem__, rows.text)
-        lines = zip(processes, texts, rows.line.tolist(), rows.time.tolist(), strict=True)
+        lines = map(DumpLine, processes, rows.thread.tolist(), texts, rows.position.tolist(), rows.time.tolist())
         dumps, harmless = read_text_dumps(lines, where)
+        if ledgers and any(dump.driver_only for dump in dumps):
+            dumps = [dump for dump in dumps if not dump.driver_only]
+            self.notes.append(f"{where}: the driver refused some memory, and the program went on with less.")
         if not (ledgers or dumps or harmless):
             raise TfwireError(f"{where}: no memory records: {_why_empty(log)}")
         if ledgers:
@@ -142,11 +146,8 @@ def read_memory(path: Paths, *, storage_options: StorageOptions = None) -> Memor
         trace = read_memory("train.log")
         print(trace.answer)
     """
-    paths = [path] if isinstance(path, str | os.PathLike | Location) else list(path)
-    if not paths:
-        raise UsageError("the list of memory records is empty")
-    locations = [locate(item, storage_options) for item in paths]
+    locations = locate_all(path, storage_options)
     findings = _Findings()
     for location in locations:
         findings.read(location)
-    return findings.trace(describe(locations[0]) + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+    return findings.trace(first_few(list(map(describe, locations)), 1))

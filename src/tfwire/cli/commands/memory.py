@@ -2,7 +2,7 @@
 
 import click
 
-from tfwire.cli.common import force_option, json_option
+from tfwire.cli.common import answer, force_option, json_option
 
 
 @click.command()
@@ -37,6 +37,6 @@ def command(
     if output:
         write_table(trace.allocations, target, overwrite=force)
     if as_json:
-        click.echo(strict_json((comparison or trace).to_dict()))
+        answer(strict_json((comparison or trace).to_dict()))
     else:
-        click.echo(render_comparison(comparison, top) if comparison else render_trace(trace, top))
+        answer(render_comparison(comparison, top) if comparison else render_trace(trace, top))

@@ -1,98 +1,282 @@
-"""Owners that hold more at the start of each step than at the one before."""
+"""Leaks: lasting memory that is still rising at the end of the run, by enough to matter.
+
+Memory is measured at the start of each step, when the last step's own buffers are gone. Its floor at a step is the
+least that is held from then on, so the floor rises only by what is never given back.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.grouping import sums
-from tfwire.arrays.keys import Array, factorize, groups
-from tfwire.memory.analysis.holders import holders_of
-from tfwire.memory.analysis.steps import FEWEST_STEPS, Series
-from tfwire.memory.columnset import Columns
-from tfwire.memory.ledger import NEVER, Ledger
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import factorize, groups, pair, run_starts, sums
+from tfwire.memory.analysis.holders import Holder, grouped, holders_of, line_codes
+from tfwire.memory.analysis.steps import FEWEST_STEPS, MINOR, Loop, first_row_after, loop_after
+from tfwire.memory.columnset import Codebook
+from tfwire.memory.ledger import NEVER, NO_STEP, Buffers, Ledger, in_step
 
-# So many allocations from the start of the last step on are searched for one that joins its results.
+_FEWEST_RISES = FEWEST_STEPS - 1
+# A leak matters if it keeps this much in a period, and would double the rest of the peak within so many periods.
+_LEAST_BYTES, _MOST_PERIODS = 4096, 5000
+# A slower one matters once it has come to this much, and to a tenth of the peak.
+_LEAST_TOTAL = 1 << 20
+# So many allocations from the start of the last step on are searched for one that joins the steps' results.
 _AFTERMATH = 10_000
+# Keras numbers the layers of each new model.
+_NUMBERING = re.compile(r"_\d+")
 
 
 class Growth(NamedTuple):
     owner: str
-    # As requested, without padding.
+    # As requested, without padding, and averaged over the period.
     bytes_per_step: int
     # How many like steps there were, and what the owner held when the last began.
     steps: int
     held_bytes: int
     shapes: tuple[str, ...]
     passed_to: tuple[str, ...]
+    # The line that made the buffers, and the line that called its function, which may be the one that keeps them.
+    line: str | None
+    called_from: str | None
+    # The period is a step, or a longer one such as an epoch or the life of one model.
+    bytes_per_period: int
+    steps_per_period: int
+    # The buffers are the constants of new traces of a function, or the values of new variables. None for any others.
+    cause: Literal["retracing", "variables"] | None
 
 
-def _rate(first: Array, last: Array, sizes: Array, cuts: Array, inferred: bool) -> int:
-    """One owner's lasting growth in a step. A buffer is held from step `first` up to `last`.
+class Rise(NamedTuple):
+    """How far the memory at the start of a step climbed after the first step, whether or not that is a leak."""
 
-    A queue that fills, results kept for an epoch and batches of varying size all rise for a while. A leak rises
-    fairly in each third of the run's second half, never falls back, and ends well above all of the first half.
-    """
-    changes = np.concatenate([first, last, cuts])
-    distinct, codes = factorize(changes)
-    signs = np.repeat([1, -1, 0], [len(first), len(last), len(cuts)])
-    at = codes[-len(cuts) :]
-    held = sums(codes, signs * np.concatenate([sizes, sizes, cuts]), len(distinct)).cumsum()[: at[-1] + 1]
-    counts = sums(codes, signs, len(distinct)).cumsum()
-    floor = np.minimum.accumulate(held[::-1])[::-1][at]
-    # Inferred steps may really be layers, and the last would then hold all that the pass before it made.
-    upto = -2 if inferred else -1
-    rise = floor[upto] - floor[0]
-    lasting = np.all(np.diff(floor) > rise // 8) and floor[-1] - held[: at[0] + 1].max() > rise // 2
-    # One buffer that is replaced by a larger one, as by tf.concat, leaks too, but only if it never shrinks.
-    steady = counts[at[-1]] > counts[at[1]] or (cuts[0] > 1 and np.all(np.diff(held) >= 0))
-    return max(1, round(rise / (cuts[upto] - cuts[0]))) if lasting and steady else 0
+    bytes: int
+    # The index of the first step that starts about as high as the last.
+    until_step: int
+    matters: bool
+    largest: Holder
 
 
-def _is_gathered(rows: Columns, held: Array, late: Array) -> bool:
+class Retracing(NamedTuple):
+    """One call in the program for which TensorFlow built a new graph again and again."""
+
+    function: str
+    line: str | None
+    traces: int
+
+
+class _Rate(NamedTuple):
+    bytes_per_period: float
+    steps_per_period: float
+
+
+def _slope(steps: Array, levels: Array) -> float:
+    """The median of the slopes between pairs of points, which a prefetch queue that fills or drains does not tilt."""
+    sample = np.unique(np.linspace(0, len(steps) - 1, 64).astype(np.int64))
+    first, second = (sample[side] for side in np.triu_indices(len(sample), 1))
+    return float(np.median((levels[second] - levels[first]) / (steps[second] - steps[first])))
+
+
+class _Lasting:
+    """The buffers that are live at the start of any step of a loop. Each is held from step `first` up to `last`."""
+
+    def __init__(self, rows: Buffers, loop: Loop) -> None:
+        first, last = np.searchsorted(loop.starts, rows.start, "right"), np.searchsorted(loop.starts, rows.end)
+        self.rows = np.flatnonzero(first < last)
+        self.first, self.last, self.sizes = first[self.rows], last[self.rows], rows.requested[self.rows]
+        self.final = len(loop.starts) - 1
+
+    def held_at(self, step: int) -> Array:
+        held: Array = (self.first <= step) & (step < self.last)
+        return held
+
+    def levels(self, own: Array) -> tuple[Array, Array]:
+        """Step 0 and each step at which these buffers change, with their total bytes from that step on."""
+        steps = np.concatenate([[0], self.first[own], self.last[own]])
+        firsts, codes = factorize(steps)
+        held = sums(codes, np.concatenate([[0], self.sizes[own], -self.sizes[own]]), len(firsts)).cumsum()
+        return steps[firsts][steps[firsts] <= self.final], held[steps[firsts] <= self.final]
+
+    def rate(self, own: Array) -> _Rate | None:
+        """How fast these buffers pile up, if they still do at the end of the loop."""
+        steps, held = self.levels(own)
+        # Where the level goes up and down, as with results kept for an epoch, a leak shows in the low points.
+        lows = np.append(0, np.flatnonzero(np.diff(held) < 0) + 1)
+        return self._rate(own, steps, held) or self._rate(own, steps[lows], held[lows])
+
+    def _rate(self, own: Array, steps: Array, held: Array) -> _Rate | None:
+        floor = np.minimum.accumulate(held[::-1])[::-1]
+        rises = np.flatnonzero(np.diff(floor) > 0) + 1
+        if len(rises) < _FEWEST_RISES:
+            return None
+        # Scalars that are kept in each step must not hide the period of something larger.
+        heights = np.diff(floor)[rises - 1]
+        rises = rises[100 * heights >= np.sort(heights)[-_FEWEST_RISES]]
+        is_every_step = len(rises) > 0.6 * (steps[rises[-1]] - steps[rises[0]] + 1)
+        if not is_every_step:
+            # An epoch or a new model may leave its memory in two neighbouring steps.
+            rises = rises[run_starts(steps[rises] - np.arange(len(rises)))]
+        if len(rises) < _FEWEST_RISES or 4 * (self.final - steps[rises[0]]) < self.final - 1:
+            return None
+
+        # The first half of the rises may include warming up.
+        recent = rises[-max(_FEWEST_RISES, len(rises) // 2) :]
+        gaps = np.diff(steps[recent])
+        has_stopped = self.final - steps[recent[-1]] > max(1.5 * gaps.max(), self.final / 20)
+        # Results that are kept for an epoch also rise to the end, but hardly above the level of earlier epochs.
+        is_new_high = all(2 * (held[-1] - held[:at].max()) > held[-1] - floor[at - 1] for at in (rises[0], recent[0]))
+        # One buffer that is replaced by a larger one leaks if it never shrinks, as with tf.concat. Batches vary.
+        at_first, at_end = (
+            np.count_nonzero((self.first[own] <= at) & (at < self.last[own])) for at in steps[[recent[0], -1]]
+        )
+        is_steady = at_end > at_first or (len(rises) > _FEWEST_RISES + 1 and np.all(np.diff(held) >= 0))
+        if has_stopped or not is_new_high or not is_steady:
+            return None
+        fitted = rises[-max(8, len(rises) // 2) :]
+        slope = _slope(steps[fitted], floor[fitted - 1])
+        period = 1 if is_every_step else float(np.median(gaps))
+        return _Rate(slope * period, period)
+
+
+def _is_gathered(rows: Buffers, held: Array, loop: Loop) -> bool:
     """Whether the buffers are joined into one and then dropped, as Keras does with what it predicts."""
     release = rows.end[held].min()
-    if release == NEVER:
+    if release == NEVER or len(held) == 1:
         return False
-    late = late[rows.start[late] < release]
+    begin = int(np.searchsorted(rows.start, loop.starts[-1]))
+    late = np.arange(begin, min(begin + _AFTERMATH, int(np.searchsorted(rows.start, release))))
     own = late[(rows.owner[late] == rows.owner[held[0]]) & (rows.end[late] >= release)]
-    joined = late[
-        np.isin(rows.requested[late], rows.requested[held].sum() + np.append(0, rows.requested[own].cumsum()))
+    totals = rows.requested[held].sum() + np.append(0, rows.requested[own].cumsum())
+    return bool(np.any(rows.end[late[np.isin(rows.requested[late], totals)]] > release))
+
+
+def _groupings(ledger: Ledger, chosen: Array) -> Iterator[Array]:
+    """Keys that group the rows ever more coarsely, since a leak of whole models has new op names in each period."""
+    owners, lines = ledger.rows.owner[chosen], line_codes(ledger, chosen)
+    yield pair(owners, lines)
+    firsts, codes = factorize(owners)
+    families = Codebook[str]().codes(_NUMBERING.sub("", ledger.ops[owner]) for owner in owners[firsts].tolist())
+    yield pair(lines, families[codes] * (lines == 0))
+    yield np.zeros(len(chosen), np.int64)
+
+
+def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, _Rate]]:
+    """Each group of buffers that is still rising at the end of the loop: those held by then, and their rate."""
+    lasting = _Lasting(ledger.rows, loop)
+    at_end, is_left = lasting.held_at(lasting.final), np.ones(len(lasting.rows), bool)
+    later = ledger.rows.start[min(first_row_after(ledger, loop), len(ledger.rows) - 1)]
+    for keys in _groupings(ledger, lasting.rows):
+        firsts, codes = factorize(keys)
+        *earlier, final = (
+            sums(codes, lasting.sizes * (is_left & lasting.held_at(step)), len(firsts))
+            for step in (0, lasting.final // 4, lasting.final // 2, lasting.final)
+        )
+        is_suspect = (final > np.minimum.reduce(earlier)) & (np.bincount(codes, minlength=len(firsts)) >= _FEWEST_RISES)
+        suspects = np.flatnonzero(is_left & is_suspect[codes])
+        for _, members in groups(codes[suspects]):
+            own = suspects[members]
+            if rate := lasting.rate(own):
+                is_left[own], held = False, lasting.rows[own[at_end[own]]]
+                # What the rest of the run goes on to use was prepared for it.
+                is_input = 2 * np.count_nonzero(ledger.rows.last_seen[held] > later) > len(held)
+                if not is_input and not _is_gathered(ledger.rows, held, loop):
+                    yield held, rate
+
+
+def _retraced_calls(ledger: Ledger) -> Iterator[Array]:
+    """For each site whose function was traced again and again, the first call of each trace."""
+    calls = ledger.program.calls
+    firsts = np.flatnonzero(calls.first_call == np.arange(len(calls)))
+    variables = np.cumsum(calls.makes_variable)
+    for _, own in groups(calls.site[firsts]):
+        # Each new model has new variables, and needs a trace of its own.
+        if np.count_nonzero(np.diff(variables[firsts[own]]) == 0) >= FEWEST_STEPS:
+            yield firsts[own]
+
+
+def retracing_of(ledger: Ledger) -> list[Retracing]:
+    """The functions that were traced five times or more, most often first."""
+    program = ledger.program
+    found = [
+        Retracing(program.names[program.calls.name[own[0]]], program.line(program.calls.stack[own[0]]), len(own))
+        for own in _retraced_calls(ledger)
     ]
-    return len(held) > 1 and bool(np.any(rows.end[joined] > release))
+    return sorted(found, key=lambda retracing: -retracing.traces)
 
 
-def _growth_in(ledger: Ledger, series: Series) -> Iterator[Growth]:
-    final = len(series.starts) - 1
-    rows = ledger.rows
-    first = np.searchsorted(series.starts, rows.start[series.rows], "right")
-    last = np.searchsorted(series.starts, rows.end[series.rows], "left")
-    spanning = first < last
-    kept, first, last = series.rows[spanning], first[spanning], last[spanning]
-    cuts = np.linspace(final - max(3, final // 2), final, 4).astype(np.int64)
-    firsts, owners = factorize(rows.owner[kept])
-    sizes = rows.requested[kept]
-    held = [sums(owners, sizes * ((first <= cut) & (cut < last)), len(firsts)) for cut in cuts]
-    suspects = np.flatnonzero((held[-1] > np.minimum.reduce(held[:-1]))[owners])
+def _described(ledger: Ledger, loop: Loop, leaks: list[tuple[Array, _Rate]]) -> Iterator[Growth]:
+    rows, calls = ledger.rows, ledger.program.calls
+    keys = np.arange(len(leaks)).repeat([len(held) for held, _ in leaks])
+    holders = grouped(ledger, np.concatenate([held for held, _ in leaks]), keys)
+    is_retraced = np.zeros(len(calls), bool)
+    for own in _retraced_calls(ledger):
+        is_retraced[own] = True
+    late = calls[np.searchsorted(calls.position, loop.starts[len(loop.starts) // 2]) :]
+    makes_variables = set(late.stack[np.flatnonzero(late.makes_variable)].tolist())
+    at_start = ledger.program.stacks[calls.stack[0]] if len(calls) else ()
+    for holder, (held, rate) in zip(holders, leaks, strict=True):
+        # The largest of the later buffers stands for them all.
+        row = held[len(held) // 2 :][np.argmax(rows.requested[held[len(held) // 2 :]])]
+        call, stack = rows.call[row], ledger.program.stacks[rows.stack[row]]
+        # TensorFlow logs the constants of a graph with a step id that stands for no step.
+        is_constant = call >= 0 and is_retraced[call] and rows.step[row] != NO_STEP and not in_step(rows.step[row])
+        # A caller that was on the stack from the program's first op on, as of main(), is outside the loop.
+        callers = [line for line in stack[1:2] if line not in at_start] if stack[:1] == (holder.line,) else []
+        yield Growth(
+            holder.owner,
+            max(1, round(rate.bytes_per_period / rate.steps_per_period)),
+            len(loop.starts),
+            holder.bytes,
+            holder.shapes,
+            holder.passed_to,
+            holder.line,
+            callers[0] if callers else None,
+            max(1, round(rate.bytes_per_period)),
+            round(rate.steps_per_period),
+            "retracing" if is_constant else "variables" if call >= 0 and calls.stack[call] in makes_variables else None,
+        )
 
-    begin = int(np.searchsorted(rows.start, series.starts[-1]))
-    late = np.arange(begin, min(begin + _AFTERMATH, len(rows)))
-    rates, leaked = {}, []
-    for _, members in groups(owners[suspects]):
-        own = suspects[members]
-        remaining = kept[own[last[own] > final]]
-        if (rate := _rate(first[own], last[own], sizes[own], cuts, series.inferred)) and not _is_gathered(
-            rows, remaining, late
-        ):
-            rates[ledger.ops[rows.owner[remaining[0]]]] = rate
-            leaked.append(remaining)
-    for holder in holders_of(ledger, np.concatenate(leaked)) if leaked else ():
-        yield Growth(holder.owner, rates[holder.owner], final + 1, holder.bytes, holder.shapes, holder.passed_to)
+
+def _matters(per_period: float, total: int, peak: int) -> bool:
+    return per_period >= max(_LEAST_BYTES, (peak - total) / _MOST_PERIODS) or total >= max(_LEAST_TOTAL, peak / 10)
 
 
-def growth_of(ledger: Ledger, series: list[Series]) -> list[Growth]:
+def _last_loops(ledger: Ledger, main: Loop) -> Iterator[Loop]:
+    """The loops after which the run does little more. What an earlier loop keeps is a cache, or data made ready."""
+    progress = np.append(0, ledger.rows.requested.cumsum())
+    loop: Loop | None = main
+    while loop:
+        begin, end = progress[[np.searchsorted(ledger.rows.start, loop.starts[0]), first_row_after(ledger, loop)]]
+        if loop is not main and end - begin < MINOR * progress[-1]:
+            return
+        later = loop_after(ledger, loop)
+        if 2 * (progress[-1] - end) <= end - begin and not (later and len(later.starts) >= len(loop.starts)):
+            yield loop
+        loop = later
+
+
+def growth_of(ledger: Ledger, main: Loop, peak: int) -> list[Growth]:
     """What leaks, fastest first."""
-    found = [growth for like in series if len(like.starts) >= FEWEST_STEPS for growth in _growth_in(ledger, like)]
+    found: list[Growth] = []
+    for loop in _last_loops(ledger, main):
+        leaks = list(_rising(ledger, loop))
+        # Small leaks, such as one for each layer, may matter together.
+        per_period = sum(rate.bytes_per_period for _, rate in leaks)
+        if leaks and _matters(per_period, sum(int(ledger.rows.requested[held].sum()) for held, _ in leaks), peak):
+            least = min(_LEAST_BYTES, per_period / len(leaks) / 10)
+            found += _described(ledger, loop, [leak for leak in leaks if leak[1].bytes_per_period >= least])
     return sorted(found, key=lambda growth: (-growth.bytes_per_step, growth.owner))
+
+
+def rise_of(ledger: Ledger, loop: Loop, peak: int) -> Rise | None:
+    """The first step makes what all later ones need, such as an optimizer's state, so this counts from the second."""
+    lasting = _Lasting(ledger.rows, loop)
+    steps, held = lasting.levels(np.arange(len(lasting.rows)))
+    second = held[np.searchsorted(steps, 1, "right") - 1]
+    if (size := int(held[-1] - second)) <= 0:
+        return None
+    until = int(steps[np.argmax((held >= second + 0.99 * size) & (steps > 1))])
+    new = lasting.rows[lasting.held_at(lasting.final) & (lasting.first > 1)]
+    return Rise(size, until, _matters(size / (until - 1), size, peak), holders_of(ledger, new)[0])

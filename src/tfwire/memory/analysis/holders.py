@@ -1,4 +1,4 @@
-"""Who holds a set of buffers: by op, and by name scope."""
+"""Who holds a set of buffers: by op, by line of code, and by name scope."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.grouping import sums
-from tfwire.arrays.keys import Array, factorize, pair
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import factorize, pair, sums
+from tfwire.memory.columnset import Codebook
 from tfwire.memory.ledger import UNKNOWN, Ledger
 
-# Of each owner's shapes, and of the ops that it passed buffers to.
+# A holder lists so many of its shapes, and of the ops that it passed buffers to.
 _MOST_LISTED = 8
 # Deeper name scopes count as part of the last.
 MAX_SCOPE_DEPTH = 32
+# For the viewer.
+MAX_SCOPES = 1500
 
 
 class Holder(NamedTuple):
@@ -31,6 +34,28 @@ class Holder(NamedTuple):
     # Such as "float32[64,10]", or "2560 bytes" where only the size is known. Those that take most come first.
     shapes: tuple[str, ...]
     passed_to: tuple[str, ...]
+    # Such as "train.py:42".
+    line: str | None = None
+
+    @property
+    def padding_bytes(self) -> int:
+        return self.bytes - self.requested_bytes
+
+
+class CodeLine(NamedTuple):
+    """What the ops of one line of the program hold together."""
+
+    # None for all that has no line.
+    line: str | None
+    bytes: int
+    requested_bytes: int
+    buffers: int
+    # Those that hold most come first.
+    owners: tuple[str, ...]
+
+    @property
+    def padding_bytes(self) -> int:
+        return self.bytes - self.requested_bytes
 
 
 class Scope(NamedTuple):
@@ -42,53 +67,94 @@ class Scope(NamedTuple):
     bytes: int
 
 
-def _listed(owners: Array, items: Array) -> dict[int, list[int]]:
-    """The first few items of each owner."""
+def line_codes(ledger: Ledger, chosen: Array) -> Array:
+    """A code for each chosen row's line of code, which is 0 where it has none."""
+    firsts, stacks = factorize(ledger.rows.stack[chosen])
+    lines = map(ledger.program.line, ledger.rows.stack[chosen][firsts].tolist())
+    return Codebook[str | None]({None: 0}).codes(lines)[stacks]
+
+
+def _listed(holders: Array, items: Array) -> dict[int, list[int]]:
+    """The first few items of each holder."""
     lists: dict[int, list[int]] = defaultdict(list)
-    for owner, item in zip(owners.tolist(), items.tolist(), strict=True):
-        if len(lists[owner]) < _MOST_LISTED:
-            lists[owner].append(item)
+    for holder, item in zip(holders.tolist(), items.tolist(), strict=True):
+        if len(lists[holder]) < _MOST_LISTED:
+            lists[holder].append(item)
     return lists
 
 
-def holders_of(ledger: Ledger, chosen: Array, total: int = 0) -> list[Holder]:
-    """The owners of the chosen rows, largest first. What they lack to `total` bytes goes to the unknown owner."""
-    rows = ledger.rows[chosen]
-    firsts, owners = factorize(rows.owner)
+def grouped(ledger: Ledger, chosen: Array, keys: Array) -> list[Holder]:
+    """A holder for each distinct key, by rising key. It has the owner and the line of its largest buffer."""
+    rows, by_size = ledger.rows[chosen], np.argsort(-ledger.rows.requested[chosen], kind="stable")
+    largest, holders = by_size[factorize(keys[by_size])[0]], factorize(keys)[1]
     figures = [
-        sums(owners, values, len(firsts)).tolist()
+        sums(holders, values, len(largest)).tolist()
         for values in (rows.allocated, rows.requested, rows.requested * rows.scratch, np.ones(len(rows), np.int64))
     ]
 
-    # A size stands in for a shape that is not known, and its sign tells the two apart.
+    # A buffer looks like its tensor's code or, where the shape is not known, like its size with a minus sign.
     looks = np.where(rows.tensor != 0, rows.tensor, -rows.requested)
-    examples, kinds = factorize(pair(owners, factorize(looks)[1]))
-    examples = examples[np.lexsort((examples, -sums(kinds, rows.allocated, len(examples))))]
-    shapes = _listed(rows.owner[examples], looks[examples])
+    examples, alike = factorize(pair(holders, factorize(looks)[1]))
+    examples = examples[np.lexsort((examples, -sums(alike, rows.allocated, len(examples))))]
+    shapes = _listed(holders[examples], looks[examples])
 
-    is_chosen = np.zeros(len(ledger.rows), bool)
-    is_chosen[chosen] = True
-    passes = ledger.passes[is_chosen[ledger.passes.row]]
-    passers = ledger.rows.owner[passes.row]
+    holder_of = np.full(len(ledger.rows), -1)
+    is_like_largest = rows.owner == rows.owner[largest][holders]
+    holder_of[chosen[is_like_largest]] = holders[is_like_largest]
+    passes = ledger.passes[holder_of[ledger.passes.row] >= 0]
+    passers = holder_of[passes.row]
     distinct = np.sort(factorize(pair(passers, passes.op))[0])
     passed = _listed(passers[distinct], passes.op[distinct])
 
-    holders = {
-        owner: Holder(
-            ledger.ops[owner],
+    return [
+        Holder(
+            ledger.ops[rows.owner[row]],
             size,
             requested,
             scratch,
             count,
-            tuple(ledger.tensors[look] if look > 0 else f"{-look} bytes" for look in shapes[owner]),
-            tuple(ledger.ops[op] for op in passed[owner]),
+            tuple(ledger.tensors[look] if look > 0 else f"{-look} bytes" for look in shapes[holder]),
+            tuple(ledger.ops[op] for op in passed[holder]),
+            ledger.program.line(rows.stack[row]),
         )
-        for owner, size, requested, scratch, count in zip(rows.owner[firsts].tolist(), *figures, strict=True)
-    }
-    if (rest := total - sum(figures[0])) > 0:
-        known = holders.get(0, Holder(UNKNOWN, 0, 0, 0, 0, (), ()))
-        holders[0] = known._replace(bytes=known.bytes + rest, requested_bytes=known.requested_bytes + rest)
-    return sorted(holders.values(), key=lambda holder: (-holder.bytes, holder.owner))
+        for holder, (row, size, requested, scratch, count) in enumerate(zip(largest.tolist(), *figures, strict=True))
+    ]
+
+
+def holders_of(ledger: Ledger, chosen: Array, total: int = 0, by_size: bool = False) -> list[Holder]:
+    """The chosen rows by owner and line, largest first. With `by_size`, those without an owner go by their size.
+
+    What the rows lack to `total` bytes goes to the unknown owner, so that the holders add up.
+    """
+    owners = ledger.rows.owner[chosen]
+    keys = pair(owners, line_codes(ledger, chosen))
+    if by_size:
+        keys = pair(keys, factorize(ledger.rows.allocated[chosen] * (owners == 0))[1])
+    holders = grouped(ledger, chosen, keys)
+    if (rest := total - sum(holder.bytes for holder in holders)) > 0:
+        # The unknown owner without a line has the lowest key.
+        has_unknown = holders and (holders[0].owner, holders[0].line) == (UNKNOWN, None) and not by_size
+        known = holders.pop(0) if has_unknown else Holder(UNKNOWN, 0, 0, 0, 0, (), ())
+        holders.append(known._replace(bytes=known.bytes + rest, requested_bytes=known.requested_bytes + rest))
+    return sorted(holders, key=lambda holder: (-holder.bytes, holder.owner))
+
+
+def lines_of(holders: Iterable[Holder]) -> list[CodeLine]:
+    """The holders summed by line of code, largest first. There are none if no holder has a line."""
+    by_line: dict[str | None, list[Holder]] = defaultdict(list)
+    for holder in holders:
+        by_line[holder.line].append(holder)
+    lines = [
+        CodeLine(
+            line,
+            sum(holder.bytes for holder in own),
+            sum(holder.requested_bytes for holder in own),
+            sum(holder.buffers for holder in own),
+            tuple(dict.fromkeys(holder.owner for holder in own))[:_MOST_LISTED],
+        )
+        for line, own in by_line.items()
+    ]
+    return sorted(lines, key=lambda line: -line.bytes) if any(by_line) else []
 
 
 def scopes_of(holders: Iterable[Holder]) -> list[Scope]:
@@ -107,3 +173,8 @@ def scopes_of(holders: Iterable[Holder]) -> list[Scope]:
             yield from below(name)
 
     return list(below(""))
+
+
+def largest_scopes(scopes: list[Scope]) -> list[Scope]:
+    """A scope is no smaller than its children and comes before them, so the largest still form a tree."""
+    return sorted((scope for scope in scopes if scope.bytes), key=lambda scope: -scope.bytes)[:MAX_SCOPES]

@@ -1,67 +1,84 @@
 """What the BFC allocator's own lines add to the memory log: every buffer, also of eager ops and XLA.
 
-A take (AllocateRaw) has a size and an address, and a give (DeallocateRaw) only a size. Neither has an id.
+A take is an AllocateRaw line, which has a size and an address. A give is a DeallocateRaw line, which has only a
+size. Neither has the id by which the __LOG_MEMORY__ messages know a buffer.
 """
 
 from __future__ import annotations
 
 import heapq
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, factorize, latest, lookup, order_of, pick, run_starts
-from tfwire.memory.columnset import Columns
-from tfwire.memory.ledger import GRANULE, NEVER, allocations, rounded
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import factorize, order_of, run_starts
+from tfwire.arrays.search import latest, lookup, pick
+from tfwire.memory.ledger import GRANULE, NEVER, Buffers, buffers, rounded
+from tfwire.memory.sources.records import Frees, Gives, Takes
 
-# A hole is split where the rest would be as large as the request, or as large as this.
+# The allocator splits a hole if the rest would be as large as the request, or as large as this.
 _MOST_PADDING = 128 << 20
 
 
-def with_takes(rows: Columns, takes: Columns) -> Columns:
+class LoggedBuffers(Buffers):
+    """Buffers, with what only the replay needs."""
+
+    # Whether a __LOG_MEMORY__ message tells of the buffer, and whether that message has its allocated size.
+    has_message: Array
+    measured: Array
+    # The thread that allocated it, or 0.
+    thread: Array
+
+
+def with_takes(rows: LoggedBuffers, takes: Takes) -> LoggedBuffers:
     """Start each logged buffer at its take, and add the takes that the memory log lacks."""
-    found = latest(takes.pointer, takes.line, rows.address, rows.start)
+    found = latest(takes.pointer, takes.position, rows.address, rows.start)
     found[pick(takes.requested, found, -1) != rows.requested] = -1
     joined = np.flatnonzero(found >= 0)
-    start, start_time = pick(takes.line, found, rows.start), pick(takes.time, found, rows.start_time)
+    start, start_time = pick(takes.position, found, rows.start), pick(takes.time, found, rows.start_time)
 
-    # Ids count the takes, but threads can swap two lines, and a log may lack its beginning.
+    # The nth take has id n, but threads can swap two lines and a log may lack its beginning, so the median offset
+    # between a take's number and its id gives the ids of the takes without a message.
     offsets = np.sort(rows.id[joined] - found[joined])
     ids = np.arange(len(takes)) + (offsets[len(offsets) // 2] if len(offsets) else 1)
     unlogged = np.bincount(found[joined], minlength=len(takes)) == 0
     unused = lookup(rows.id, ids) < 0
     ids = ids[unused] if unused.sum() == unlogged.sum() else np.where(unused, ids, -1)[unlogged]
     new = takes[unlogged]
-    added = allocations(
+    added = buffers(
         len(new),
         id=ids,
         requested=new.requested,
         allocated=rounded(new.requested),
         address=new.pointer,
-        start=new.line,
+        start=new.position,
         start_time=new.time,
-        measured=np.zeros(len(new), bool),
-        seen=new.line,
+        last_seen=new.position,
     )
-    return Columns.join([rows.replace(start=start, start_time=start_time), added])
+    no = np.zeros(len(new), bool)
+    added = LoggedBuffers(**vars(added), has_message=no, measured=no, thread=new.thread)
+    return LoggedBuffers.join([replace(rows, start=start, start_time=start_time), added])
 
 
-def confirmed(rows: Columns, frees: Columns, freed: Array, gives: Columns) -> Array:
-    """Drop a free of a buffer whose id was only counted, if the give that follows it has another size."""
+def confirmed(rows: LoggedBuffers, frees: Frees, freed: Array, gives: Gives) -> Array:
+    """Unpair a buffer whose id was guessed from its free, if the give that follows that free has another size."""
     doubtful = np.flatnonzero((freed >= 0) & ~rows.measured & (rows.owner == 0))
     free = frees[freed[doubtful]]
-    following = latest(gives.thread, -gives.line, free.thread, -free.line)
+    following = latest(gives.thread, -gives.position, free.thread, -free.position)
     freed = freed.copy()
     freed[doubtful[(following >= 0) & (pick(gives.requested, following, 0) != rows.requested[doubtful])]] = -1
     return freed
 
 
-def _unexplained(gives: Columns, freed: Columns) -> Columns:
-    """The gives that no logged free of the same size precedes."""
-    sizes, lines = np.concatenate([freed.requested, gives.requested]), np.concatenate([freed.end, gives.line])
+def _unexplained(gives: Gives, freed: Buffers) -> Gives:
+    """The DeallocateRaw lines with no matching __LOG_MEMORY__ free."""
+    sizes, lines = np.concatenate([freed.requested, gives.requested]), np.concatenate([freed.end, gives.position])
     order = np.lexsort((lines, sizes))
     changes = np.where(order < len(freed), 1, -1)
-    # Each size starts further down than any before can reach, so one running minimum serves them all.
+    # For each size, count frees up and gives down: a give that takes the count to a new low has no free. Each size
+    # starts below all that came before, so that one running minimum serves them all.
     starts = run_starts(sizes[order])
     drops = np.zeros(len(order), np.int64)
     drops[starts] = len(order) + 1
@@ -72,14 +89,17 @@ def _unexplained(gives: Columns, freed: Columns) -> Columns:
     return gives[np.sort(order[deepens]) - len(freed)]
 
 
-def close_by_size(rows: Columns, is_freed: Array, gives: Columns) -> None:
-    """End buffers at the gives that have no record, such as XLA's. `end` holds when each address is next taken."""
+def close_by_size(rows: LoggedBuffers, is_freed: Array, gives: Gives) -> None:
+    """End buffers at the gives that have no message, such as XLA's.
+
+    On entry, `rows.end` is when each buffer's address is next taken, by which time it must have been freed.
+    """
     gives = _unexplained(gives, rows[is_freed])
     open_rows = np.flatnonzero(~is_freed & (lookup(gives.requested, rows.requested) >= 0))
-    lines = np.concatenate([rows.seen[open_rows], gives.line])
+    lines = np.concatenate([rows.last_seen[open_rows], gives.position])
     sizes = np.concatenate([rows.requested[open_rows], gives.requested]).tolist()
     deadlines = rows.end[open_rows].tolist()
-    # Of several that fit, it is the one whose address is needed first, and then the youngest.
+    # Of several buffers of that size, a give ends the one whose address is needed first, and then the youngest.
     waiting: dict[int, list[tuple[int, int]]] = defaultdict(list)
     closed, closers = [], []
     order = order_of(lines)
@@ -94,10 +114,10 @@ def close_by_size(rows: Columns, is_freed: Array, gives: Columns) -> None:
                 closed.append(-row)
                 closers.append(index - len(deadlines))
                 break
-    rows.end[open_rows[closed]], rows.end_time[open_rows[closed]] = gives.line[closers], gives.time[closers]
+    rows.end[open_rows[closed]], rows.end_time[open_rows[closed]] = gives.position[closers], gives.time[closers]
 
 
-def chunk_sizes(rows: Columns, region_ends: Array) -> Array:
+def chunk_sizes(rows: LoggedBuffers, region_ends: Array) -> Array:
     """The allocated sizes, with the padding of buffers that have no record worked out from their neighbours.
 
     A buffer gets the whole hole that it is put in, unless that is twice its size or more.
@@ -105,7 +125,7 @@ def chunk_sizes(rows: Columns, region_ends: Array) -> Array:
     asks = ~rows.measured & (rows.allocated > GRANULE)
     if not asks.any():
         return rows.allocated
-    # The lowest bit tells the end of one region from a buffer at the start of the next.
+    # Addresses are doubled, so that the lowest bit can tell the end of a region from a buffer that starts there.
     places = np.concatenate([rows.address * np.uint64(2) + np.uint64(1), region_ends * np.uint64(2)])
     firsts, ranks = factorize(places)
     bounds = places[firsts] // np.uint64(2)

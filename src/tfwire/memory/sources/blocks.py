@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.arrays import arrow
-from tfwire.arrays.keys import Array
-from tfwire.memory.columnset import Columns
-from tfwire.memory.sources.layouts import FIELDS, WIDTH, Kind, layouts_of
+from tfwire.arrays import Array, arrow
+from tfwire.memory.sources.layouts import FIELDS, WIDTH, layouts_of
+from tfwire.memory.sources.records import TABLE_TYPES, TEXT_COLUMNS, LineKind
 from tfwire.wire.spans import PADDING, Spans
 from tfwire.wire.varint import unaligned
 
@@ -22,36 +21,18 @@ _HEX_DIGITS = np.isin(np.arange(256), list(b"0123456789abcdef"))
 # By the number of digits, the bytes at the end of a word that hold them.
 _LAST_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
 
-_WHERE = ("process", "allocator", "time")
-_BUFFER = (*_WHERE, "id", "address", "requested", "allocated", "step", "op", "tensor")
-# Besides `line`.
-COLUMNS: dict[Kind, tuple[str, ...]] = {
-    Kind.ALLOCATION: _BUFFER,
-    Kind.RAW_ALLOCATION: _BUFFER,
-    Kind.OUTPUT: _BUFFER,
-    Kind.FREE: (*_WHERE, "id", "thread"),
-    Kind.TAKE: (*_WHERE, "requested", "pointer"),
-    Kind.GIVE: (*_WHERE, "requested", "thread"),
-    Kind.PEAK: (*_WHERE, "requested"),
-    Kind.REGION: ("process", "pointer"),
-    Kind.DUMP: ("process", "time", "text"),
-    Kind.FREE_WITHOUT_ID: ("process", "allocator"),
-    Kind.CUT_FREE: ("process",),
-    Kind.CUT: ("process",),
-}
-TEXTS = ("process", "allocator", "op", "tensor", "text")
-
 
 class Block(NamedTuple):
     line_count: int
+    # How many lines there are of each `LineKind`.
     counts: Array
-    # Lines count from 0. A text column holds codes into its entry in `texts`.
-    records: dict[Kind, Columns]
-    texts: dict[tuple[Kind, str], list[bytes]]
+    # The columns of each kind's table. Positions count from 0, and a text column holds codes into its `texts`.
+    records: dict[LineKind, dict[str, Array]]
+    texts: dict[tuple[LineKind, str], list[bytes]]
 
 
 class LayoutCache(dict[bytes, bytes]):
-    """The packed layouts of masked lines. It starts afresh when full, so that other output cannot fill memory."""
+    """The layouts of each masked line, as int32. It starts afresh when full, so other output cannot fill memory."""
 
     size = 0
 
@@ -158,17 +139,16 @@ def parse_block(text: bytes, cache: LayoutCache) -> Block:
     layout_of = np.arange(len(line_of)) + (offsets[codes] - (counts.cumsum() - counts))[line_of]
     kinds = layouts[0][layout_of]
 
-    block = Block(len(ends), np.bincount(kinds, minlength=len(Kind)), {}, {})
-    for kind, names in COLUMNS.items():
+    block = Block(len(ends), np.bincount(kinds, minlength=len(LineKind)), {}, {})
+    for kind, table in zip(LineKind, TABLE_TYPES, strict=False):
         if not block.counts[kind] and text:
             continue
         rows = np.flatnonzero(kinds == kind)
         fields = _Fields(buffer, starts[line_of[rows]], layouts, layout_of[rows])
-        columns = {"line": lines[line_of[rows]]}
-        for name in names:
-            if name in TEXTS:
+        columns = block.records[kind] = {}
+        for name in table.names():
+            if name in TEXT_COLUMNS:
                 columns[name], block.texts[kind, name] = _intern(fields.spans(name))
             else:
-                columns[name] = fields.numbers(name)
-        block.records[kind] = Columns(**columns)
+                columns[name] = lines[line_of[rows]] if name in ("position", "last") else fields.numbers(name)
     return block

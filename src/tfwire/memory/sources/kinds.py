@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 from tfwire.files import Entry, Location
@@ -11,11 +12,11 @@ from tfwire.memory.sources import lines
 from tfwire.memory.sources.streams import new_inflater
 from tfwire.wire.magic import GZIP_MAGIC
 
-Source: TypeAlias = Literal["log", "dump", "profile", "run_metadata"]
+MemoryFormat: TypeAlias = Literal["log", "dump", "profile", "run_metadata"]
 PROFILE_SUFFIX = ".xplane.pb"
 _SAMPLE_SIZE = 1 << 20
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
-_BINARY: dict[Source, bytes] = {
+_BINARY: dict[MemoryFormat, bytes] = {
     # step_stats { dev_stats { device: "/job:localhost/..."
     "run_metadata": rb"\n%b\n%b\n%b/(?:job:|device:|host:|[cg]pu:)" % (_LENGTH, _LENGTH, _LENGTH),
     # planes { id: 1 name: "/host:CPU"
@@ -30,19 +31,43 @@ _TEXT_MARKS = (
     b"ran out of memory trying to allocate",
     b"Out of memory while trying to allocate",
     b"OOM when allocating tensor",
+    b"an out of memory in memory space",
+    b"Ran out of memory on HBM",
+    b"Ran out of memory trying to allocate",
+    b"Peak buffers:",
+    b"Largest program allocations in",
+    b"B) on device ordinal",
+    b"Out of memory allocating",
+    b". That was not possible. There are",
+    b"cuMemAllocAsync failed to allocate",
+    b"_ERROR_OUT_OF_MEMORY",
+    b"\nMaxInUse: ",
 )
 
 
-def source_of(name: str, head: bytes) -> Source:
-    """What is none of the binary kinds is read as text."""
+def format_of(name: str, head: bytes) -> MemoryFormat:
+    """A file that has none of the binary formats is read as a log."""
     if name.endswith(PROFILE_SUFFIX):
         return "profile"
-    return next((source for source, pattern in _BINARY.items() if re.match(pattern, head, re.DOTALL)), "log")
+    return next((found for found, pattern in _BINARY.items() if re.match(pattern, head, re.DOTALL)), "log")
 
 
 def profiles_below(folder: Location) -> list[Entry]:
     found = [entry for entry in folder.walk(PROFILE_SUFFIX) if entry.location.name.endswith(PROFILE_SUFFIX)]
     return sorted((entry for entry in found if entry.location.name[0] != "."), key=lambda entry: entry.location.path)
+
+
+def _inflated(stored: bytes) -> bytes:
+    """What comes out before any damage, so that a damaged log is still known for one."""
+    inflater, sample = new_inflater(), bytearray()
+    with suppress(zlib.error):
+        # A call that meets damage gives nothing, so the first calls take little.
+        start = 0
+        while start < len(stored) and len(sample) < _SAMPLE_SIZE * 16 and not inflater.eof:
+            end = start + min(max(16, start // 8), 4096)
+            sample += inflater.decompress(stored[start:end])
+            start = end
+    return bytes(sample)
 
 
 def looks_like_memory(location: Location) -> bool:
@@ -56,13 +81,10 @@ def looks_like_memory(location: Location) -> bool:
     with location.open() as reader:
         sample = reader.read(0, min(entry.size, _SAMPLE_SIZE))
         if sample.startswith(GZIP_MAGIC):
-            try:
-                sample = new_inflater().decompress(sample, 16 * _SAMPLE_SIZE)
-            except zlib.error:
-                return False
+            sample = _inflated(sample)
         elif rest := min(entry.size - len(sample), _SAMPLE_SIZE):
             sample += reader.read(entry.size - rest, rest)
-    if source_of(location.name, sample) != "log":
+    if format_of(location.name, sample) != "log":
         return True
     # An event log or a checkpoint can quote such lines.
     return b"\0" not in sample[:64] and any(mark in sample for mark in _TEXT_MARKS)

@@ -1,40 +1,16 @@
 """Where the fields of a line lie.
 
-With their digits turned to zeros, a million lines are a few hundred distinct layouts. The patterns here run once
-for each layout, and the fields of all its lines are then gathered from the offsets that they give.
+With every digit turned to a zero, a million lines become a few hundred distinct ones. The patterns here run once on
+each of those and give a layout: the line's kind, and the offsets of its fields. `blocks` applies it to all like lines.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from enum import IntEnum
 
 from tfwire.memory.sources import lines
-
-
-class Kind(IntEnum):
-    ALLOCATION = 0
-    RAW_ALLOCATION = 1
-    OUTPUT = 2
-    FREE = 3
-    # The allocator's own lines.
-    TAKE = 4
-    GIVE = 5
-    PEAK = 6
-    REGION = 7
-    # Rare enough to be kept as text.
-    DUMP = 8
-    # Only their lines are kept: records without an id, or cut short.
-    FREE_WITHOUT_ID = 9
-    CUT_FREE = 10
-    CUT = 11
-    # Only counted.
-    WITHOUT_ID = 12
-    XLA = 13
-    OPENING = 14
-    CLOSING = 15
-
+from tfwire.memory.sources.records import LineKind
 
 FIELDS = (
     *("process", "minute", "second", "fraction", "thread"),
@@ -57,7 +33,7 @@ def _string(key: str, name: str) -> str:
 
 
 def _compile(pattern: str) -> re.Pattern[bytes]:
-    """A space stands for any run of them. It must follow each number, to show that the number is whole."""
+    """A space in the pattern matches any run of blanks. One follows each number, so that a cut number never matches."""
     return re.compile(pattern.replace(" ", r"[ \t\xc2\xa0]++").encode())
 
 
@@ -74,12 +50,12 @@ _TENSOR = (
 )
 _RAW = rf"{_STEP}{_OPERATION}{_number('num_bytes', 'requested')}{_ADDRESS}{_ID}{_ALLOCATOR}"
 _MESSAGES = {
-    b"TensorAllocation": (Kind.ALLOCATION, _compile(_TENSOR)),
-    b"TensorOutput": (Kind.OUTPUT, _compile(_TENSOR)),
-    b"RawAllocation": (Kind.RAW_ALLOCATION, _compile(_RAW)),
-    b"TensorDeallocation": (Kind.FREE, _compile(_ID + _ALLOCATOR)),
-    b"RawDeallocation": (Kind.FREE, _compile(_STEP + _OPERATION + _ID + _ALLOCATOR)),
-    b"Step": (Kind.WITHOUT_ID, _compile("")),
+    b"TensorAllocation": (LineKind.ALLOCATION, _compile(_TENSOR)),
+    b"TensorOutput": (LineKind.OUTPUT, _compile(_TENSOR)),
+    b"RawAllocation": (LineKind.RAW_ALLOCATION, _compile(_RAW)),
+    b"TensorDeallocation": (LineKind.FREE, _compile(_ID + _ALLOCATOR)),
+    b"RawDeallocation": (LineKind.FREE, _compile(_STEP + _OPERATION + _ID + _ALLOCATOR)),
+    b"Step": (LineKind.WITHOUT_ID, _compile("")),
 }
 # Newer protobuf puts a marker after the brace, so that nobody parses its debug text.
 HEAD = _compile(r"__LOG_MEMORY__ (?:tensorflow\.)?MemoryLog(?P<message>\w+) \{ (?:goo\.gle/\w+ )?")
@@ -90,33 +66,35 @@ _NAME, _SIZE, _HEX = (
     r"(?:0x)?(?P<pointer>[\da-fA-F]{6,16})\b",
 )
 _ALLOCATOR_LINES = {
-    b"AllocateRaw ": (Kind.TAKE, _compile(f"{_NAME} {_SIZE} {_HEX}")),
-    b"DeallocateRaw ": (Kind.GIVE, _compile(f"{_NAME} {_SIZE}")),
-    b"New Peak memory usage of ": (Kind.PEAK, _compile(f"{_SIZE} bytes for {_NAME}")),
-    b"Allocated memory at ": (Kind.REGION, _compile(rf"\w+ to {_HEX}")),
+    b"AllocateRaw ": (LineKind.TAKE, _compile(f"{_NAME} {_SIZE} {_HEX}")),
+    b"DeallocateRaw ": (LineKind.GIVE, _compile(f"{_NAME} {_SIZE}")),
+    b"New Peak memory usage of ": (LineKind.PEAK, _compile(f"{_SIZE} bytes for {_NAME}")),
+    b"Allocated memory at ": (LineKind.REGION, _compile(rf"\w+ to {_HEX}")),
 }
-_SIGNS = {lines.XLA: Kind.XLA, lines.OPENING: Kind.OPENING, lines.CLOSING: Kind.CLOSING}
-_MARK = re.compile(b"|".join([lines.LABEL, lines.ALLOCATOR_LINE, *_SIGNS]))
+_SIGNS = {lines.XLA: LineKind.XLA, lines.OPENING: LineKind.OPENING, lines.CLOSING: LineKind.CLOSING}
+_MARK = re.compile(b"|".join([lines.LABEL, lines.MARKER, lines.ALLOCATOR_LINE, *_SIGNS]))
 _DUMP_MARK = re.compile(lines.DUMP_LINE)
+# The quotes and backslashes of a JSON or CSV export end it.
+_MARKER_TEXT = re.compile(rb'(?P<text>\w++(?:\|[^|"\\\r\n]*+){4})')
 _TIME = re.compile(
     rb"(?:(?P<minute>\d{4}(?:-\d\d-\d\d)?[ T]\d\d:\d\d):|I (?=\d+\.))(?P<second>\d{1,10})"
     rb"(?:[.,](?P<fraction>\d{1,9}))?(?: +(?P<thread>\d{1,19}) )?"
 )
 
 
-def _message(line: bytes, start: int, end: int) -> tuple[Kind, re.Match[bytes] | None]:
+def _message(line: bytes, start: int, end: int) -> tuple[LineKind, re.Match[bytes] | None]:
     head = HEAD.match(line, start, end)
     if not head or head["message"] not in _MESSAGES:
-        return Kind.CUT, None
+        return LineKind.CUT, None
     kind, pattern = _MESSAGES[head["message"]]
     if not (body := pattern.match(line, head.end(), end)):
-        return Kind.CUT_FREE if kind == Kind.FREE else Kind.CUT, None
-    if kind == Kind.WITHOUT_ID or not body["id"]:
-        return Kind.FREE_WITHOUT_ID if kind == Kind.FREE else Kind.WITHOUT_ID, body
+        return LineKind.CUT_FREE if kind == LineKind.FREE else LineKind.CUT, None
+    if kind == LineKind.WITHOUT_ID or not body["id"]:
+        return LineKind.FREE_WITHOUT_ID if kind == LineKind.FREE else LineKind.WITHOUT_ID, body
     return kind, body
 
 
-def _layout(kind: Kind, line: bytes, start: int, body: re.Match[bytes] | None) -> list[int]:
+def _layout(kind: LineKind, line: bytes, start: int, body: re.Match[bytes] | None) -> list[int]:
     layout = [kind, *[0] * (WIDTH - 1)]
     # A wrapper may add a prefix of its own, and TensorFlow's is then the last.
     times = list(_TIME.finditer(line, max(0, start - _PREFIX_SIZE), start))
@@ -124,7 +102,7 @@ def _layout(kind: Kind, line: bytes, start: int, body: re.Match[bytes] | None) -
         for name, index in match.re.groupindex.items():
             if name in _SLOTS and match.start(index) >= 0:
                 layout[_SLOTS[name] : _SLOTS[name] + 2] = match.span(index)
-    if kind == Kind.DUMP:
+    if kind == LineKind.DUMP:
         layout[_SLOTS["text"] + 1] = len(line)
     return layout
 
@@ -133,10 +111,14 @@ def layouts_of(line: bytes) -> Iterator[list[int]]:
     """One layout for each record in a line. There are several where a line break was lost."""
     marks = list(_MARK.finditer(line))
     if not marks and (dump := _DUMP_MARK.search(line)):
-        yield _layout(Kind.DUMP, line, dump.start(), None)
+        yield _layout(LineKind.DUMP, line, dump.start(), None)
     for mark, end in zip(marks, [*(mark.start() for mark in marks[1:]), len(line)], strict=False):
         if mark[0] == lines.LABEL:
             kind, body = _message(line, mark.start(), end)
+        elif mark[0] == lines.MARKER:
+            kind, body = LineKind.MARKER, _MARKER_TEXT.match(line, mark.end(), end)
+            if not body:
+                continue
         elif mark[0] in _SIGNS:
             kind, body = _SIGNS[mark[0]], None
         else:

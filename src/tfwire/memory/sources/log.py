@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import codecs
 import re
+from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 
-from tfwire.arrays.keys import Array, order_of, pair, run_starts
-from tfwire.files.local import LocalLocation
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import order_of, pair, run_starts
+from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
-from tfwire.memory.columnset import Codebook, Columns
+from tfwire.memory.columnset import Codebook
 from tfwire.memory.ledger import UNKNOWN, check_allocator_count, op_names, tensor_name, tensor_names
-from tfwire.memory.sources.blocks import COLUMNS, TEXTS, Block, LayoutCache, parse_block
-from tfwire.memory.sources.layouts import Kind
+from tfwire.memory.sources.blocks import Block, LayoutCache, parse_block
+from tfwire.memory.sources.records import TABLE_TYPES, TEXT_COLUMNS, LineKind, LogRecords, LogTables, Outputs
 from tfwire.memory.sources.streams import Input
+from tfwire.memory.sources.wrapping import unwrapped
 from tfwire.protos import DataType
 
-# So many outputs gather before the repeated ones are dropped.
+# Repeated outputs are dropped each time that so many have gathered, which bounds the memory of a long log.
 _MOST_REPEATS = 1 << 17
 _DTYPES = {name.encode(): number for name, number in DataType.items()}
 _DTYPE = re.compile(rb"DT_\w+")
@@ -46,70 +50,82 @@ def _plain(text: bytes) -> str:
     return text.decode(errors="replace")
 
 
-def _first_outputs(outputs: Columns) -> Columns:
-    """One row for each buffer and op, with `last`. A weight is output again in every step, which tells nothing."""
+def _first_outputs(outputs: Outputs) -> Outputs:
+    """One row for each buffer and op. A weight is output again in every step, which tells nothing new."""
     order = order_of(pair(pair(outputs.id, pair(outputs.process, outputs.allocator)), outputs.op))
-    starts = run_starts(*(vars(outputs)[name][order] for name in ("id", "op", "allocator", "process")))
+    starts = run_starts(*(column[order] for column in (outputs.id, outputs.op, outputs.allocator, outputs.process)))
     merged = outputs[order[starts]]
-    return merged.replace(last=np.maximum.reduceat(outputs.last[order], starts)) if len(starts) else merged
+    return replace(merged, last=np.maximum.reduceat(outputs.last[order], starts)) if len(starts) else merged
+
+
+def _parse(text: bytes, cache: LayoutCache) -> Block:
+    block = parse_block(text, cache)
+    if block.counts[LineKind.DUMP] and (joined := unwrapped(text)):
+        return parse_block(joined, cache)
+    return block
 
 
 class Log:
-    """Lines count from 1 in the order in which they happened, and times are seconds since the first."""
+    """Positions count from 1 in the order in which the lines were written, and times are seconds since the first."""
 
     def __init__(self, text: Input) -> None:
         self.where = text.where
         self.line_count = 0
-        self.counts = np.zeros(len(Kind), np.int64)
-        self._raw = {name: Codebook({b"": 0}) for name in TEXTS}
-        self._parts: dict[Kind, list[Columns]] = {kind: [] for kind in COLUMNS}
+        self.counts = np.zeros(len(LineKind), np.int64)
+        self._raw = {name: Codebook({b"": 0}) for name in TEXT_COLUMNS}
+        self._parts: list[list[Any]] = [[] for _ in TABLE_TYPES]
         self._outputs_kept = self._outputs_added = 0
-        parse = partial(parse_block, cache=LayoutCache())
+        parse = partial(_parse, cache=LayoutCache())
         # The empty block gives every table its columns.
-        for block in chain([parse(b"")], ordered_map(parse, text.lines(), LocalLocation.concurrency)):
+        for block in chain([parse(b"")], ordered_map(parse, text.lines(), THREADS)):
             self._add(block)
-        self.records = {kind: Columns.join(self._parts.pop(kind)) for kind in COLUMNS}
-        self.records[Kind.OUTPUT] = _first_outputs(self.records[Kind.OUTPUT])
+        tables = LogTables._make(table.join(self._parts.pop(0)) for table in TABLE_TYPES)
+        self.tables = tables._replace(outputs=_first_outputs(tables.outputs))
         self.processes, self.allocators, self.texts = (
             list(map(_plain, self._raw[name])) for name in ("process", "allocator", "text")
         )
-        ops, tensors = op_names(), tensor_names()
-        self._recode("op", ops.codes(map(_op, self._raw["op"])))
-        self._recode("tensor", tensors.codes(map(_tensor, self._raw["tensor"])))
-        self.ops, self.tensors = list(ops), list(tensors)
+        # The markers add the names and shapes of eager ops to these two.
+        self.ops, self.tensors = op_names(), tensor_names()
+        self._recode("op", self.ops.codes(map(_op, self._raw["op"])))
+        self._recode("tensor", self.tensors.codes(map(_tensor, self._raw["tensor"])))
         self._recode("allocator", self._whole_names())
         self.newest_first = self._runs_backwards()
-        self._normalise()
-        cut = np.concatenate([self.records[kind].line for kind in (Kind.CUT, Kind.CUT_FREE)])
+        self._count_time_from_zero()
+        if self.newest_first:
+            self._reverse()
+        self.tables = self.tables._replace(outputs=self.tables.outputs[order_of(self.tables.outputs.position)])
+        cut = LogRecords.join([self.tables.cut, self.tables.cut_frees]).position
         self.cut_count = len(cut)
-        is_open = self.counts[Kind.OPENING] > self.counts[Kind.CLOSING]
+        is_open = self.counts[LineKind.OPENING] > self.counts[LineKind.CLOSING]
         self.broke_off = bool(text.is_cut or is_open or self.line_count in cut)
 
     def _add(self, block: Block) -> None:
-        for kind, records in block.records.items():
-            texts = [name for name in COLUMNS[kind] if name in TEXTS]
-            codes = {name: self._raw[name].codes(block.texts[kind, name])[vars(records)[name]] for name in texts}
-            records = records.replace(line=records.line + self.line_count + 1, **codes)
-            if kind == Kind.OUTPUT:
-                records = records.replace(last=records.line)
-                self._outputs_added += len(records)
-            self._parts[kind].append(records)
+        for kind, columns in block.records.items():
+            for name in columns.keys() & TEXT_COLUMNS:
+                columns[name] = self._raw[name].codes(block.texts[kind, name])[columns[name]]
+            for name in columns.keys() & {"position", "last"}:
+                columns[name] += self.line_count + 1
+            self._parts[kind].append(TABLE_TYPES[kind](**columns))
+        self._outputs_added += block.counts[LineKind.OUTPUT]
         if self._outputs_added > max(_MOST_REPEATS, 2 * self._outputs_kept):
-            self._parts[Kind.OUTPUT] = [kept := _first_outputs(Columns.join(self._parts[Kind.OUTPUT]))]
+            self._parts[LineKind.OUTPUT] = [kept := _first_outputs(Outputs.join(self._parts[LineKind.OUTPUT]))]
             self._outputs_kept, self._outputs_added = len(kept), 0
         self.line_count += block.line_count
         self.counts += block.counts
         check_allocator_count(len(self._raw["allocator"]), self.where)
 
+    def _columns(self, name: str) -> list[Array]:
+        """This column of each table that has it."""
+        return [vars(table)[name] for table in self.tables if name in vars(table)]
+
     def _recode(self, name: str, codes: Array) -> None:
-        for kind, records in self.records.items():
-            if name in COLUMNS[kind]:
-                self.records[kind] = records.replace(**{name: codes[vars(records)[name]]})
+        for column in self._columns(name):
+            column[:] = codes[column]
 
     def _whole_names(self) -> Array:
         """A peak's line ends in its allocator's name, so a cut there would make up a new allocator."""
-        codes = np.arange(len(self.allocators), dtype=np.int32)
-        others = [self.records[kind].allocator for kind in (Kind.ALLOCATION, Kind.RAW_ALLOCATION, Kind.FREE, Kind.TAKE)]
+        codes, tables = np.arange(len(self.allocators), dtype=np.int32), self.tables
+        others = [table.allocator for table in (tables.allocations, tables.raw_allocations, tables.frees, tables.takes)]
         is_whole = np.bincount(np.concatenate(others), minlength=len(codes)) > 0
         by_name = sorted(codes.tolist(), key=self.allocators.__getitem__, reverse=True)
         for longer, shorter in pairwise(by_name):
@@ -118,24 +134,24 @@ class Log:
         return codes
 
     def _runs_backwards(self) -> bool:
-        """Colab lists the newest line first. Times tell or, failing those, ids."""
-        timed = (Kind.ALLOCATION, Kind.RAW_ALLOCATION, Kind.FREE, Kind.TAKE, Kind.PEAK, Kind.DUMP)
-        for columns in ([self.records[kind].time for kind in timed], [self.records[Kind.ALLOCATION].id]):
+        """Colab lists the newest line first. The times show that or, where there are none, the ids."""
+        tables = self.tables
+        timed = tables.allocations, tables.raw_allocations, tables.frees, tables.takes, tables.peaks, tables.dump_lines
+        for columns in ([table.time for table in timed], [tables.allocations.id]):
             if balance := sum(int((np.diff(column) < 0).sum() - (np.diff(column) > 0).sum()) for column in columns):
                 return balance > 0
         return False
 
-    def _normalise(self) -> None:
-        timed = [kind for kind in COLUMNS if "time" in COLUMNS[kind]]
-        firsts = {kind: np.fmin.reduce(self.records[kind].time, initial=np.inf) for kind in timed}
+    def _count_time_from_zero(self) -> None:
+        *others, dump_lines, _ = (np.fmin.reduce(times, initial=np.inf) for times in self._columns("time"))
         # Some lines of a dump have no time of TensorFlow's, and may have a wrapper's.
-        first = min(time for kind, time in firsts.items() if kind != Kind.DUMP)
-        first = firsts[Kind.DUMP] if first == np.inf else first
-        for kind, records in self.records.items():
-            if kind in timed:
-                records = records.replace(time=(records.time - first).round(6))
-            if self.newest_first:
-                line, after = records.line, self.line_count + 1
-                flipped = {"line": after - records.last, "last": after - line} if kind == Kind.OUTPUT else {}
-                records = records.replace(**flipped or {"line": after - line})[::-1]
-            self.records[kind] = records[order_of(records.line)] if kind == Kind.OUTPUT else records
+        first = dump_lines if min(others) == np.inf else min(others)
+        for times in self._columns("time"):
+            times[:] = (times - first).round(6)
+
+    def _reverse(self) -> None:
+        for positions in (*self._columns("position"), self.tables.outputs.last):
+            positions[:] = self.line_count + 1 - positions
+        outputs = self.tables.outputs
+        outputs.position, outputs.last = outputs.last, outputs.position
+        self.tables = LogTables._make(table[::-1] for table in self.tables)

@@ -10,19 +10,23 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfwire.arrays.keys import Array, factorize, groups, order_of, pair, pick
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import factorize, groups, order_of, pair
+from tfwire.arrays.search import pick
 from tfwire.errors import DamagedFileError
-from tfwire.files.local import LocalLocation
+from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
-from tfwire.memory.columnset import Codebook, Columns
+from tfwire.memory.columnset import Codebook, ColumnSet
 from tfwire.memory.ledger import (
     NEVER,
     NO_STEP,
     PARTLY_COUNTED,
     UNKNOWN,
+    Buffers,
     Ledger,
     Reported,
-    allocations,
+    StepMarks,
+    buffers,
     check_allocator_count,
     op_names,
     qualified,
@@ -42,17 +46,46 @@ _NUMBERS = ("bytes_allocated", "peak_bytes_in_use", "requested_bytes", "allocati
 _STRINGS = ("allocator_name", "tf_op", "region_type", "shape")
 _STATS = (*_NUMBERS, *_STRINGS, "step_num")
 _ALLOCATION, _FREE = "MemoryAllocation", "MemoryDeallocation"
-# So many events at a time stay in the cache.
+# Events are read so many at a time, as their arrays then fit the processor's cache.
 _BATCH = 1 << 13
 _LINE_BYTES = 4 << 20
 _FAR_HIGHER = 1.1
 _SHAPE = re.compile(r"\[((?:\d{1,18},)*\d{1,18})?\]")
 
 
+class _Events(ColumnSet):
+    """Allocations and frees, with a column for each of their stats."""
+
+    # 1 for an allocation and -1 for a free.
+    sign: Array
+    # The time, in picoseconds.
+    ps: Array
+    bytes_allocated: Array
+    peak_bytes_in_use: Array
+    requested_bytes: Array
+    allocation_bytes: Array
+    addr: Array
+    id: Array
+    data_type: Array
+    allocator_name: Array
+    tf_op: Array
+    region_type: Array
+    shape: Array
+
+
+class _Marks(ColumnSet):
+    """The events that have a `step_num`."""
+
+    name: Array
+    ps: Array
+    duration: Array
+    step_num: Array
+
+
 class _Batch(NamedTuple):
-    # A string is a stat's id or, below zero, counts into the texts.
-    events: Columns
-    marks: Columns
+    # As first read, a string column holds the id of a stat whose name is the string, or -1 - n for `texts[n]`.
+    events: _Events
+    marks: _Marks
     texts: list[str]
 
 
@@ -96,7 +129,7 @@ def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: 
     ps = origins + events.last(key_of(XEvent, "offset_ps")).varint()
     found = dict(zip(_STATS, where_is, strict=False))
     keys = filter(stats.has, (key_of(XStat, f"{kind}_value") for kind in ("int64", "uint64", "ref")))
-    # A stat has one value, and the row after the last stands for one that is absent.
+    # A stat has only one of these values. The extra last row is what index -1, an absent stat, finds.
     starts = np.append(np.maximum.reduce([np.full(len(rows), ABSENT), *(stats.last(k).starts for k in keys)]), ABSENT)
 
     def numbers(stat: str, chosen: Array) -> Array:
@@ -105,7 +138,7 @@ def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: 
 
     marked, chosen = np.flatnonzero((found["step_num"] >= 0) & (sign == 0)), np.flatnonzero(sign)
     durations = events.last(key_of(XEvent, "duration_ps"))[marked].varint()
-    marks = Columns(name=name[marked], ps=ps[marked], duration=durations, step_num=numbers("step_num", marked))
+    marks = _Marks(name=name[marked], ps=ps[marked], duration=durations, step_num=numbers("step_num", marked))
     memory = {stat: numbers(stat, chosen) for stat in _NUMBERS}
     memory |= {stat: numbers(stat, chosen).clip(0, 2**31 - 1).astype(np.int32) for stat in _STRINGS}
     texts: list[str] = []
@@ -118,7 +151,7 @@ def _read_batch(batch: tuple[Spans, Array], kinds: Array, wanted: Array, where: 
             memory[stat][present] = -1 - len(texts) - codes
             texts += _decoded(distinct)
     _check(events, where)
-    return _Batch(Columns(sign=sign[chosen], ps=ps[chosen], **memory), marks, texts)
+    return _Batch(_Events(sign=sign[chosen], ps=ps[chosen], **memory), marks, texts)
 
 
 def _events_of(lines: Spans, where: str) -> tuple[Spans, Array]:
@@ -134,10 +167,10 @@ def _batches(plane: Fields, where: str) -> Iterator[tuple[Spans, Array]]:
     _, lines = plane.every(key_of(XPlane, "lines"))
     _check(plane, where)
     yield lines[:0], np.empty(0, np.int64)
-    # Short lines go together, and long ones side by side.
+    # Each task has about 4 MiB of lines, so that short lines share a task and long ones are scanned in parallel.
     shares = (lines[rows] for _, rows in groups(lines.starts // _LINE_BYTES))
     zero = None
-    for spans, nanoseconds in ordered_map(partial(_events_of, where=where), shares, LocalLocation.concurrency):
+    for spans, nanoseconds in ordered_map(partial(_events_of, where=where), shares, THREADS):
         for at in range(0, len(spans), _BATCH):
             # Picoseconds since 1970 do not fit 64 bits.
             zero = nanoseconds[0] if zero is None else zero
@@ -153,7 +186,7 @@ def _read_plane(plane: Fields, where: str) -> _Batch:
     referred, by_id = strings.codes(stats.names), order_of(stats.ids)
     ids, referred = stats.ids[by_id], referred[by_id]
     parts, all_marks = [], []
-    for events, marks, texts in ordered_map(read, _batches(plane, where), LocalLocation.concurrency):
+    for events, marks, texts in ordered_map(read, _batches(plane, where), THREADS):
         spelled = strings.codes(texts)
         for values in map(vars(events).__getitem__, _STRINGS):
             rows = np.searchsorted(ids, values, "right") - 1
@@ -164,14 +197,14 @@ def _read_plane(plane: Fields, where: str) -> _Batch:
     # A column at a time, so that the events are not held twice.
     order = order_of(np.concatenate([part.ps for part in parts]))
     columns = {name: np.concatenate([vars(part).pop(name) for part in parts])[order] for name in list(vars(parts[0]))}
-    marks = Columns.join(all_marks)
+    marks = _Marks.join(all_marks)
     first = min(columns["ps"].min(initial=NEVER), marks.ps.min(initial=NEVER))
     columns["ps"] -= first
     marks.ps[:] -= first
-    return _Batch(Columns(**columns), marks[order_of(marks.ps)], list(strings))
+    return _Batch(_Events(**columns), marks[order_of(marks.ps)], list(strings))
 
 
-def _tensors(events: Columns, strings: list[str]) -> tuple[Array, list[str]]:
+def _tensors(events: _Events, strings: list[str]) -> tuple[Array, list[str]]:
     firsts, codes = factorize(pair(factorize(events.data_type)[1], events.shape))
     names = tensor_names()
     shapes = (_SHAPE.fullmatch(strings[code]) for code in events.shape[firsts].tolist())
@@ -182,7 +215,7 @@ def _tensors(events: Columns, strings: list[str]) -> tuple[Array, list[str]]:
     return distinct[codes], list(names)
 
 
-def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> Ledger:
+def _ledger(name: str, events: _Events, marks: _Marks, strings: list[str]) -> Ledger:
     """Position 0 is the time before the profile."""
     positions, times = np.arange(1, len(events) + 1), events.ps / 1e12
     order = order_of(events.addr)
@@ -205,8 +238,8 @@ def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> L
     before = int(events.bytes_allocated[0]) - int(events.sign[0]) * int(events.allocation_bytes[0])
     staying = np.array([min(max(before - int(events.allocation_bytes[older].sum()), 0), NEVER)], np.int64)
     parts = [
-        allocations(1, requested=staying, allocated=staying)[staying > 0],
-        allocations(
+        buffers(1, requested=staying, allocated=staying)[staying > 0],
+        buffers(
             len(older),
             requested=events.requested_bytes[older],
             allocated=events.allocation_bytes[older],
@@ -214,7 +247,7 @@ def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> L
             end_time=times[older],
             address=events.addr[older].view(np.uint64),
         ),
-        allocations(
+        buffers(
             len(made),
             owner=owners,
             tensor=tensor,
@@ -229,9 +262,9 @@ def _ledger(name: str, events: Columns, marks: Columns, strings: list[str]) -> L
             scratch=new.region_type == (strings.index("temp") if "temp" in strings else -1),
         ),
     ]
-    ledger = Ledger(name, Columns.join(parts), list(ops), tensors, nameless=_NAMELESS)
+    ledger = Ledger(name, Buffers.join(parts), list(ops), tensors, nameless=_NAMELESS)
     if len(marks):
-        ledger.marks = Columns(step=marks.step_num, start=np.searchsorted(events.ps, marks.ps) + 1)
+        ledger.marks = StepMarks(step=marks.step_num, start=np.searchsorted(events.ps, marks.ps) + 1)
 
     top, lifetime = int(np.argmax(events.bytes_allocated)), int(events.peak_bytes_in_use.max())
     highest = max(int(events.bytes_allocated[top]), before)

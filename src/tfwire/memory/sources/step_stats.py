@@ -10,17 +10,19 @@ from itertools import groupby
 
 import numpy as np
 
-from tfwire.arrays.keys import order_of
+from tfwire.arrays.grouping import order_of
 from tfwire.errors import TfwireError
 from tfwire.events.decode.values import scan_events
 from tfwire.events.runs import EventFile, find_files
 from tfwire.files import Location
-from tfwire.memory.columnset import Columns
 from tfwire.memory.ledger import (
     NEVER,
+    Buffers,
     Ledger,
+    Passes,
     Reported,
-    allocations,
+    StepMarks,
+    buffers,
     check_allocator_count,
     op_names,
     qualified,
@@ -55,18 +57,18 @@ class _Buffer:
 
 def _node_buffers(node: NodeExecStats, memory: AllocatorMemoryUsed, known: dict[int, _Buffer]) -> list[_Buffer]:
     """A free is filed under the node that allocated, with no id, so sizes pair them."""
-    buffers: list[_Buffer] = []
+    made: list[_Buffer] = []
     live: dict[int, list[_Buffer]] = defaultdict(list)
     for record in memory.allocation_records:
         if (size := record.alloc_bytes) > 0:
-            buffers.append(_Buffer(node.node_name, size, record.alloc_micros, requested=size))
-            live[size].append(buffers[-1])
+            made.append(_Buffer(node.node_name, size, record.alloc_micros, requested=size))
+            live[size].append(made[-1])
         elif live[-size]:
             live[-size].pop().end = record.alloc_micros
 
     # Of two buffers of one size, the output is the one that lives longer.
     unclaimed: dict[int, list[_Buffer]] = defaultdict(list)
-    for buffer in sorted(buffers, key=lambda buffer: buffer.end):
+    for buffer in sorted(made, key=lambda buffer: buffer.end):
         unclaimed[buffer.size].append(buffer)
     for output in node.output:
         tensor = output.tensor_description
@@ -79,7 +81,7 @@ def _node_buffers(node: NodeExecStats, memory: AllocatorMemoryUsed, known: dict[
             buffer = known[allocation.ptr] = fitting.pop()
             buffer.requested, buffer.address = allocation.requested_bytes, allocation.ptr
             buffer.tensor = tensor_name(tensor.dtype, [dim.size for dim in tensor.shape.dim])
-    return buffers
+    return made
 
 
 class _Steps:
@@ -87,37 +89,37 @@ class _Steps:
 
     def __init__(self) -> None:
         self.ops, self.tensors = op_names(), tensor_names()
-        self.parts: list[Columns] = []
+        self.parts: list[Buffers] = []
         self.passes: list[tuple[int, int]] = []
         self.marks: list[tuple[int, int]] = []
         self.rows = self.position = self.in_use = 0
 
-    def add(self, step: int, buffers: list[_Buffer], origin: int) -> None:
-        buffers.sort(key=lambda buffer: buffer.start)
-        starts, ends, sizes, requested = np.array([(b.start, b.end, b.size, b.requested) for b in buffers], np.int64).T
-        # Within a microsecond frees come first, which can only lower the peak; a buffer's own comes last.
-        ties = np.concatenate([np.ones(len(buffers)), np.where(ends > starts, 0, 2)])
+    def add(self, step: int, made: list[_Buffer], origin: int) -> None:
+        made.sort(key=lambda buffer: buffer.start)
+        starts, ends, sizes, requested = np.array([(b.start, b.end, b.size, b.requested) for b in made], np.int64).T
+        # Within a microsecond frees come first, which can only lower the peak, except a buffer's own free.
+        ties = np.concatenate([np.ones(len(made)), np.where(ends > starts, 0, 2)])
         positions = self.position + order_of(np.lexsort((ties, np.concatenate([starts, np.maximum(starts, ends)]))))
-        tensors = self.tensors.codes(buffer.tensor for buffer in buffers)
+        tensors = self.tensors.codes(buffer.tensor for buffer in made)
         self.parts.append(
-            allocations(
-                len(buffers),
-                owner=self.ops.codes(buffer.owner for buffer in buffers),
+            buffers(
+                len(made),
+                owner=self.ops.codes(buffer.owner for buffer in made),
                 tensor=tensors,
                 requested=requested,
                 allocated=sizes,
-                step=np.full(len(buffers), step),
-                start=positions[: len(buffers)],
-                end=positions[len(buffers) :],
+                step=np.full(len(made), step),
+                start=positions[: len(made)],
+                end=positions[len(made) :],
                 start_time=(starts - origin) / 1e6,
                 end_time=np.where(ends == NEVER, np.nan, (ends - origin) / 1e6),
-                address=np.array([buffer.address for buffer in buffers], np.uint64),
+                address=np.array([buffer.address for buffer in made], np.uint64),
                 scratch=(tensors == 0) & (ends != NEVER),
             )
         )
-        self.passes += [(row, self.ops[op]) for row, one in enumerate(buffers, self.rows) for op in one.passed_to]
+        self.passes += [(row, self.ops[op]) for row, one in enumerate(made, self.rows) for op in one.passed_to]
         self.marks.append((step, self.position))
-        self.rows += len(buffers)
+        self.rows += len(made)
         self.position += len(positions)
 
     def ledger(self, name: str) -> Ledger:
@@ -125,12 +127,12 @@ class _Steps:
         steps, starts = np.array(self.marks, np.int64).T
         return Ledger(
             name,
-            Columns.join(self.parts),
+            Buffers.join(self.parts),
             list(self.ops),
             list(self.tensors),
-            Columns(row=rows, op=ops),
+            Passes(row=rows, op=ops),
             [Reported(self.in_use, False)],
-            Columns(step=steps, start=starts),
+            StepMarks(step=steps, start=starts),
             continuous=False,
             notes=[_RISE],
             nameless=_RISE,
@@ -141,7 +143,7 @@ def _ledgers(traces: Iterable[tuple[int, RunMetadata]], where: str) -> list[Ledg
     allocators: dict[tuple[str, str], _Steps] = defaultdict(_Steps)
     origin = None
     for step, metadata in traces:
-        buffers: dict[tuple[str, str], list[_Buffer]] = defaultdict(list)
+        made: dict[tuple[str, str], list[_Buffer]] = defaultdict(list)
         known: dict[tuple[str, str], dict[int, _Buffer]] = defaultdict(dict)
         # The devices of one task share their allocators.
         tasks = [(_TASK.findall(device.device)[0], device) for device in metadata.step_stats.dev_stats]
@@ -150,7 +152,7 @@ def _ledgers(traces: Iterable[tuple[int, RunMetadata]], where: str) -> list[Ledg
             origin = node.all_start_micros if origin is None else origin
             for memory in node.memory:
                 key = task, memory.allocator_name
-                buffers[key] += _node_buffers(node, memory, known[key])
+                made[key] += _node_buffers(node, memory, known[key])
                 allocators[key].in_use = max(allocators[key].in_use, memory.allocator_bytes_in_use)
             for output in node.output:
                 allocation = output.tensor_description.allocation_description
@@ -158,7 +160,7 @@ def _ledgers(traces: Iterable[tuple[int, RunMetadata]], where: str) -> list[Ledg
                 if buffer and buffer.owner != node.node_name and buffer.end >= node.all_start_micros:
                     buffer.passed_to += [node.node_name] * (node.node_name not in buffer.passed_to[-1:])
         check_allocator_count(len(allocators), where)
-        for key, own in buffers.items():
+        for key, own in made.items():
             if own:
                 allocators[key].add(step, own, origin or 0)
     several = len({task for task, _ in allocators}) > 1
@@ -174,11 +176,11 @@ def read_run_metadata(data: bytes, where: str) -> list[Ledger]:
 def _traces(files: list[EventFile]) -> Iterator[tuple[str, int, RunMetadata]]:
     """The run and step of each trace. The scanner passes over the other events."""
     reader = ChunkReader(files, DamageLog(strict=False))
-    for chunk in reader.read(lambda records, _: scan_events(records)):
+    for chunk in reader.read(scan_events):
         tagged = chunk.content.last(key_of(Event, "tagged_run_metadata"))
         steps, tagged = chunk.content.last(key_of(Event, "step"))[tagged.present], tagged[tagged.present]
-        for piece, step, data in zip(chunk.piece_at(tagged.starts), steps.varint().tolist(), tagged, strict=True):
-            file = files[chunk.task.first_file + piece]
+        for number, step, data in zip(chunk.locate(tagged).file, steps.varint().tolist(), tagged, strict=True):
+            file = files[number]
             trace = from_binary(TaggedRunMetadata, data, file.location).run_metadata
             yield file.run, step, from_binary(RunMetadata, trace, file.location)
     reader.damage.warn()

@@ -8,16 +8,17 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tfwire.memory.analysis.answers import peak, short, signed
+from tfwire.memory.answers.phrases import peak, share, short, signed
 from tfwire.text import printable
-from tfwire.units import format_bytes, plural
+from tfwire.units import and_more, format_bytes
 from tfwire.views.terminal.columns import columns
 
 if TYPE_CHECKING:
-    from tfwire.memory.analysis.allocator import Allocator
-    from tfwire.memory.analysis.compare import Comparison
-    from tfwire.memory.analysis.holders import Holder
-    from tfwire.memory.analysis.oom import OutOfMemory
+    from tfwire.memory.analysis.growth import Growth
+    from tfwire.memory.analysis.holders import CodeLine, Holder
+    from tfwire.memory.answers.allocator import Allocator
+    from tfwire.memory.answers.failure import OutOfMemory
+    from tfwire.memory.compare import Comparison
     from tfwire.memory.trace import MemoryTrace
 
 T = TypeVar("T")
@@ -31,31 +32,57 @@ def _paragraph(text: str) -> str:
 
 
 def _table(header: str, align: str, items: Sequence[T], row: Callable[[T], Sequence[object]], top: int) -> str:
-    table = columns(header.split("|"), map(row, items[:top]), align)
-    return table + (f"\n... and {len(items) - top:,} more" if len(items) > top else "")
+    """A column that is empty in every row is left out."""
+    titles, rows = header.split("|"), list(map(row, items[:top]))
+    kept = [at for at in range(len(titles)) if not rows or any(cells[at] != "" for cells in rows)]
+    table = columns(
+        [titles[at] for at in kept], ([cells[at] for at in kept] for cells in rows), "".join(align[at] for at in kept)
+    )
+    return table + (f"\n... {and_more(len(items) - top)}" if len(items) > top else "")
 
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(map(short, names[:1])) + (", ..." if names[1:] else "")
 
 
-def _share(size: int, total: int) -> str:
-    return f"{size / max(total, 1):.0%}"
+def _figures(held: Holder | CodeLine, total: int | None) -> list[object]:
+    """The tensors and their padding add up to the total."""
+    sizes = map(format_bytes, (held.requested_bytes, held.padding_bytes, held.bytes))
+    return [*sizes, share(held.bytes, total) if total else "", held.buffers or ""]
 
 
-def _holders(title: str, holders: Sequence[Holder], top: int) -> str:
-    total = sum(holder.bytes for holder in holders)
+def _holders(when: str, held: Allocator | OutOfMemory, total: int | None, top: int) -> Iterator[str]:
+    """By line of code where there are any, and then by op."""
 
-    def row(holder: Holder) -> Sequence[object]:
+    def by_line(line: CodeLine) -> Sequence[object]:
+        return short(line.line or "(no line)"), *_figures(line, total), _some(line.owners)
+
+    def by_op(holder: Holder) -> Sequence[object]:
         use = "scratch" if 2 * holder.scratch_bytes > holder.requested_bytes else _some(holder.passed_to)
-        figures = format_bytes(holder.bytes), _share(holder.bytes, total), holder.buffers or ""
-        return short(holder.owner), *figures, _some(holder.shapes), use
+        return short(holder.owner), short(holder.line or ""), *_figures(holder, total), _some(holder.shapes), use
 
-    return _table(f"{title}|bytes|share|buffers|shape|passed on by", "<>>><<", holders, row, top)
+    figures = "tensors|padding|total|share|buffers"
+    if held.lines:
+        yield _table(f"{when} by line|{figures}|ops", "<>>>>><", held.lines, by_line, top)
+    if held.holders:
+        yield _table(f"{when} by|line|{figures}|shape|passed on by", "<<>>>>><<", held.holders, by_op, top)
+
+
+def _growth(growth: Growth) -> Sequence[object]:
+    return (
+        short(growth.line or ""),
+        short(growth.owner),
+        format_bytes(growth.bytes_per_period),
+        "step" if growth.steps_per_period == 1 else f"{growth.steps_per_period:,} steps",
+        format_bytes(growth.held_bytes),
+        _some(growth.shapes),
+        short(growth.called_from or ""),
+        _some(growth.passed_to),
+    )
 
 
 def _strip(allocator: Allocator) -> str:
-    """A character for the highest use in each stretch of events. Building the graph would take up most of them."""
+    """A character for the highest use in each equal part of the steps. The set-up before them is left out."""
     timeline, start = allocator.timeline(100 * _STRIP_WIDTH, owners=0), allocator.steps[0].position
     totals = timeline.total[bisect_left(timeline.positions, start) :]
     width = max(1, -(-len(totals) // _STRIP_WIDTH))
@@ -83,18 +110,10 @@ def _allocator(allocator: Allocator, top: int) -> Iterator[str]:
         f"scratch space and {format_bytes(allocator.padding_bytes)} of padding"
     ) + (f"\n{_strip(allocator)}" if allocator.steps else "")
     if allocator.growth:
-        yield _table(
-            "growing|per step|by the last step|shape|passed on by",
-            "<>><<",
-            allocator.growth,
-            lambda one: (
-                short(one.owner),
-                *map(format_bytes, (one.bytes_per_step, one.held_bytes)),
-                *map(_some, (one.shapes, one.passed_to)),
-            ),
-            top,
-        )
-    yield _holders("held at the peak by", allocator.holders, top)
+        header = "growing at|op|adds|every|by the last step|shape|called from|passed on by"
+        header = header if any(one.line for one in allocator.growth) else header.replace("|op|", "|growing|")
+        yield _table(header, "<<><><<<", allocator.growth, _growth, top)
+    yield from _holders("held at the peak", allocator, size, top)
     parents = {scope.parent for scope in allocator.scopes}
     scopes = [scope for scope in allocator.scopes if scope.name in parents and scope.name.count("/") < _SCOPE_DEPTH]
     if scopes := sorted(scopes, key=lambda scope: -scope.bytes):
@@ -102,7 +121,7 @@ def _allocator(allocator: Allocator, top: int) -> Iterator[str]:
             "name scope|bytes|share",
             "<>>",
             scopes,
-            lambda scope: (short(scope.name) + "/", format_bytes(scope.bytes), _share(scope.bytes, size)),
+            lambda scope: (short(scope.name) + "/", format_bytes(scope.bytes), share(scope.bytes, size)),
             top,
         )
     if len(allocator.steps) > 1:
@@ -113,13 +132,21 @@ def _failures(events: Sequence[OutOfMemory], top: int) -> Iterator[str]:
     def row(event: OutOfMemory) -> Sequence[object]:
         sizes = event.requested_bytes, event.limit_bytes, event.in_use_bytes, event.free_bytes, event.largest_hole_bytes
         cause = (event.cause or "").replace("_", " ") + "?" * (not event.certain)
-        return event.allocator, cause, *("?" if size is None else format_bytes(size) for size in sizes)
+        needed = format_bytes(event.needed_bytes) if event.needed_bytes else ""
+        return (
+            event.allocator,
+            short(event.line or ""),
+            cause,
+            needed,
+            *("?" if size is None else format_bytes(size) for size in sizes),
+        )
 
-    table = _table("out of memory|cause|asked|limit|in use|free|largest hole", "<<>>>>>", events, row, top)
+    table = _table(
+        "out of memory|line|cause|program needs|asked|limit|in use|free|largest hole", "<<<>>>>>>", events, row, top
+    )
     first = events[0]
     yield table + (f"\n\nthe pool (* in use, x padding, _ free)\n{first.map}" if first.map else "")
-    if first.holders:
-        yield _holders("held at the failure by", first.holders, top)
+    yield from _holders("held at the failure" if first.in_use_bytes else "needed", first, first.total_bytes, top)
 
 
 def render_trace(trace: MemoryTrace, top: int = 10) -> str:
@@ -133,7 +160,7 @@ def render_trace(trace: MemoryTrace, top: int = 10) -> str:
     for allocator in allocators[:top]:
         parts += _allocator(allocator, top)
     if rest := allocators[top:]:
-        parts.append(f"... and {plural(len(rest), 'smaller allocator')}")
+        parts.append(f"... {and_more(len(rest), 'allocator')}")
     return "\n\n".join(parts)
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tfwire.arrays.grouping import sums
-from tfwire.arrays.keys import Array, order_of, pick
-from tfwire.memory.analysis import answers
-from tfwire.memory.analysis.growth import Growth, growth_of
-from tfwire.memory.analysis.holders import Holder, Scope, holders_of, scopes_of
-from tfwire.memory.analysis.steps import FEWEST_STEPS, step_series
+from tfwire.arrays import Array
+from tfwire.arrays.grouping import order_of, sums
+from tfwire.arrays.search import pick
+from tfwire.memory.analysis.growth import Growth, Retracing, Rise, growth_of, retracing_of, rise_of
+from tfwire.memory.analysis.holders import CodeLine, Holder, Scope, holders_of, lines_of, scopes_of
+from tfwire.memory.analysis.steps import main_loop
 from tfwire.memory.ledger import NO_STEP, Ledger, usage
 
 OTHER = "(other)"
@@ -48,8 +48,8 @@ def _time(seconds: float) -> float | None:
     return None if math.isnan(seconds) else float(seconds)
 
 
-class Allocator:
-    """What is known of one allocator.
+class AllocatorFigures:
+    """What is known of one allocator, in figures.
 
     `peak_bytes` is a lower bound unless `exact`. The bytes of the `holders` add up to it. `peak_position` is a line
     of a text or the rank of an event, and `peak_time` the seconds since the first record. `gaps` says why the true
@@ -59,7 +59,7 @@ class Allocator:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.name = ledger, ledger.name
         self._usage = usage(ledger.rows)
-        self._series = step_series(ledger)
+        self._loop = main_loop(ledger)
         self.notes = list(ledger.notes)
         self.peak_bytes, self.peak_position, self.exact = 0, 0, False
         self.peak_time: float | None = None
@@ -70,9 +70,10 @@ class Allocator:
         self._consult_allocator()
         self.gaps = None if self.exact else ledger.gaps
         self.holders: list[Holder] = holders_of(ledger, ledger.live_at(self.peak_position), self.peak_bytes)
-        self.growth: list[Growth] = growth_of(ledger, self._series) if ledger.continuous else []
+        self.growth: list[Growth] = growth_of(ledger, self._loop, self.peak_bytes) if self.like_steps else []
 
     def _consult_allocator(self) -> None:
+        """Take the allocator's own figure where it is higher than the replay's, which can only fall short."""
         if not self.ledger.reported:
             return
         reported = max(self.ledger.reported, key=lambda figure: (figure.bytes, figure.is_peak))
@@ -98,29 +99,43 @@ class Allocator:
     @property
     def padding_bytes(self) -> int:
         """Of the peak, what the allocator added to the requests."""
-        return sum(holder.bytes - holder.requested_bytes for holder in self.holders)
+        return sum(holder.padding_bytes for holder in self.holders)
 
     @property
     def steps_inferred(self) -> bool:
         """Whether `steps` come from allocations that recur, because the source has no step ids for them."""
-        return self._series[0].inferred
+        return self._loop.inferred
 
     @property
     def like_steps(self) -> int:
         """How many steps `growth` compared. With none, an empty `growth` means nothing."""
-        main = self._series[0]
-        return len(main.starts) if self.ledger.continuous and len(main.rows) and len(main.ids) >= FEWEST_STEPS else 0
+        return len(self._loop.starts) if self.ledger.continuous and self._loop.alike else 0
+
+    def step_at(self, position: int) -> int | None:
+        """The index into `steps` of the last step to start by this position."""
+        index = int(np.searchsorted(self._loop.starts, position, "right")) - 1
+        return index if index >= 0 else None
 
     @property
     def peak_step(self) -> int | None:
         """The index into `steps` of the step that had the peak."""
-        index = int(np.searchsorted(self._series[0].starts, self.peak_position, "right")) - 1
-        return index if index >= 0 else None
+        return self.step_at(self.peak_position)
 
-    @property
-    def answer(self) -> str:
-        """The peak, its holders and any leak, in a few sentences."""
-        return " ".join(answers.about_allocator(self))
+    @cached_property
+    def rise(self) -> Rise | None:
+        """How far the memory that outlasts a step climbed, whether or not that is a leak."""
+        can_tell = self.ledger.continuous and len(self._loop.starts) > 2
+        return rise_of(self.ledger, self._loop, self.peak_bytes) if can_tell else None
+
+    @cached_property
+    def retracing(self) -> list[Retracing]:
+        """The functions that were traced again and again."""
+        return retracing_of(self.ledger)
+
+    @cached_property
+    def lines(self) -> list[CodeLine]:
+        """The holders summed by line of code."""
+        return lines_of(self.holders)
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -130,7 +145,7 @@ class Allocator:
     @cached_property
     def steps(self) -> list[Step]:
         """The like steps that allocate most or, where no four are alike, all steps."""
-        main, events, rows = self._series[0], self._usage, self.ledger.rows
+        main, events, rows = self._loop, self._usage, self.ledger.rows
         firsts = np.searchsorted(events.position, main.starts)
         before = pick(events.bytes, firsts - 1, 0)
         peaks = before.copy()
@@ -144,20 +159,20 @@ class Allocator:
         return list(map(Step, ids, main.starts.tolist(), times, before.tolist(), peaks.tolist(), allocated.tolist()))
 
     def _thinned(self, points: int) -> Array:
-        """The events with the lowest and the highest use in each stretch, and the first and the last."""
+        """Cut the events into equal parts, and keep the lowest and the highest of each, and the first and the last."""
         totals = self._usage.bytes
         if len(totals) <= points:
             return np.arange(len(totals))
         width = -(-len(totals) // max(1, points // 2 - 1))
-        stretches = np.pad(totals, (0, -len(totals) % width), "edge").reshape(-1, width)
+        parts = np.pad(totals, (0, -len(totals) % width), "edge").reshape(-1, width)
         firsts = np.arange(0, len(totals), width)
         ends = np.array([0, len(totals) - 1])
-        return np.unique(np.concatenate([firsts + stretches.argmin(1), firsts + stretches.argmax(1), ends]))
+        return np.unique(np.concatenate([firsts + parts.argmin(1), firsts + parts.argmax(1), ends]))
 
     def timeline(self, points: int = 1000, owners: int = 8) -> Timeline:
         """The recorded use at no more than about `points` moments, by the `owners` that hold most.
 
-        Each value holds until the next. Thinning keeps every stretch's highest and lowest point.
+        Each value holds until the next. Thinning keeps the highest and the lowest point of each part of the run.
         """
         events, rows, ops = self._usage[self._thinned(points)], self.ledger.rows, self.ledger.ops
         first, last = np.searchsorted(events.position, rows.start), np.searchsorted(events.position, rows.end)
@@ -178,20 +193,3 @@ class Allocator:
             events.bytes.tolist(),
             {name: level.tolist() for name, level in zip(names, levels, strict=True) if level.any()},
         )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The figures as plain data."""
-        plain = ["peak_bytes", "exact", "answer", "gaps", "notes", "peak_position", "peak_time", "peak_step"]
-        plain += ["scratch_bytes", "padding_bytes", "like_steps", "steps_inferred"]
-        tables = {name: as_dicts(getattr(self, name)) for name in ("holders", "scopes", "growth", "steps")}
-        return {name: getattr(self, name) for name in plain} | tables
-
-    def __repr__(self) -> str:
-        return f"<Allocator {self.name}: peak {answers.peak(self.peak_bytes, self.exact)}>"
-
-
-def as_dicts(rows: list[Any]) -> list[dict[str, Any]]:
-    return [
-        {name: list(value) if isinstance(value, tuple) else value for name, value in zip(row._fields, row, strict=True)}
-        for row in rows
-    ]
