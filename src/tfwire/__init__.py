@@ -44,7 +44,7 @@ _EXPORTS = {
     "memory.reader": "read_memory",
     "memory.trace": "MemoryTrace",
     "memory.sources.messages": "read_memory_records",
-    "memory.analysis.compare": "compare_memory",
+    "memory.compare": "compare_memory",
     "memory.recording": "record_memory",
     "export.pipeline": "export_logs",
     "verification": "verify_path",

@@ -54,7 +54,7 @@ from tfwire.export.media import write_graphs as write_graphs
 from tfwire.export.media import write_media as write_media
 from tfwire.export.pipeline import export_logs as export_logs
 from tfwire.export.tables import write_table as write_table
-from tfwire.memory.analysis.compare import compare_memory as compare_memory
+from tfwire.memory.compare import compare_memory as compare_memory
 from tfwire.memory.reader import read_memory as read_memory
 from tfwire.memory.recording import record_memory as record_memory
 from tfwire.memory.sources.messages import read_memory_records as read_memory_records
