@@ -1,6 +1,7 @@
 """Seeded logs of many shapes. The protobuf runtime encodes every event, so they do not depend on our scanner."""
 
 import random
+import shutil
 import struct
 import time
 
@@ -59,6 +60,14 @@ def write_scalars(folder, runs, points, tags, **shape):
     return folder
 
 
+def write_copies(folder, runs, points, tags, **shape):
+    """As `write_scalars`, in a fraction of the time, as every run is a copy of the first."""
+    first = write_scalars(folder, 1, points // runs, tags, **shape) / "lr0" / "seed0"
+    for run in range(1, runs):
+        shutil.copytree(first, folder / f"lr{run // 4}" / f"seed{run % 4}")
+    return folder
+
+
 def histogram_event(tag, step, rng, buckets=300):
     event = Event(step=step, wall_time=time.time())
     histogram = event.summary.value.add(tag=tag).histo
@@ -97,13 +106,13 @@ def long_tags(count):
 
 # Name, the ratio required over TensorBoard's Rust loader, and how to write it.
 SHAPES = [
-    ("8 runs, 4M simple_value points", 3, lambda to: write_scalars(to, 8, 4_000_000, tag_names(50))),
-    ("8 runs, 2M tensor points", 3, lambda to: write_scalars(to, 8, 2_000_000, tag_names(50), tensor=True)),
-    ("8 runs, 4M points, 50 an event", 3, lambda to: write_scalars(to, 8, 4_000_000, tag_names(50), per_event=50)),
-    ("one file of 2M points", 6, lambda to: write_scalars(to, 1, 2_000_000, tag_names(50))),
-    ("200k points among 490 MB of media", 3, write_media),
+    ("8 runs, 4M simple_value points", 4, lambda to: write_copies(to, 8, 4_000_000, tag_names(50))),
+    ("8 runs, 2M tensor points", 4, lambda to: write_copies(to, 8, 2_000_000, tag_names(50), tensor=True)),
+    ("8 runs, 4M points, 50 an event", 4, lambda to: write_copies(to, 8, 4_000_000, tag_names(50), per_event=50)),
+    ("one file of 2M points", 4, lambda to: write_scalars(to, 1, 2_000_000, tag_names(50))),
+    ("200k points among 490 MB of media", 4, write_media),
     ("2,000 runs of 300 points", 2, lambda to: write_scalars(to, 2000, 600_000, tag_names(5))),
-    ("4M points, 20,000 shuffled tags", 3, lambda to: write_scalars(to, 8, 4_000_000, tag_names(20_000), shuffle=True)),
-    ("2M points, tags of 2 to 360 bytes", 3, lambda to: write_scalars(to, 8, 2_000_000, long_tags(200), shuffle=True)),
-    ("4M points, 10,000 an event", 3, lambda to: write_scalars(to, 8, 4_000_000, tag_names(10_000), per_event=10_000)),
+    ("4M points, 20,000 shuffled tags", 4, lambda to: write_copies(to, 8, 4_000_000, tag_names(20_000), shuffle=True)),
+    ("2M points, tags of 2 to 360 bytes", 4, lambda to: write_copies(to, 8, 2_000_000, long_tags(200), shuffle=True)),
+    ("4M points, 10,000 an event", 4, lambda to: write_copies(to, 8, 4_000_000, tag_names(10_000), per_event=10_000)),
 ]

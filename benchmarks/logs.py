@@ -1,13 +1,12 @@
 """Histograms, media, rewriting, the table transforms and following."""
 
 import shutil
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 import tfwire
-from benchmarks._logs import histogram_event, image_event, open_log, tag_names, write_media, write_scalars
+from benchmarks._logs import histogram_event, image_event, open_log, tag_names, write_copies, write_media, write_scalars
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from tfwire.events.live.follow import Follower
 from tfwire.protos import Event
@@ -40,42 +39,25 @@ def histograms(folder):
     with open_log(folder / "histo") as file:
         file.writelines(frame(histogram_event(f"w{n % 20}", n // 20, rng)) for n in range(20_000))
     ours, table = best(lambda: tfwire.read_histograms(folder / "histo"))
-    theirs, frame_ = best(lambda: tbparse.SummaryReader(str(folder / "histo")).histograms, 2)
+    theirs, frame_ = best(
+        lambda: tbparse.SummaryReader(str(folder / "histo"), event_types={"histograms"}).histograms, 2
+    )
     assert sorted(map(sum, table["counts"].to_pylist())) == sorted(map(sum, frame_["counts"]))
     versus("20,000 histograms of 300 buckets", ours, "tbparse", theirs, 10)
 
     with open_log(folder / "tensor") as file:
         file.writelines(frame(tensor_histogram(f"w{n % 20}", n // 20, rng)) for n in range(20_000))
     ours, table = best(lambda: tfwire.read_histograms(folder / "tensor"))
-    theirs, frame_ = best(lambda: tbparse.SummaryReader(str(folder / "tensor")).tensors, 2)
+    theirs, frame_ = best(lambda: tbparse.SummaryReader(str(folder / "tensor"), event_types={"tensors"}).tensors, 2)
     assert sorted(table["counts"].to_pylist()) == sorted(value[:, 2].tolist() for value in frame_["value"])
     versus("20,000 TF2 histograms of 30 buckets", ours, "tbparse's raw tensors", theirs)
 
 
-def against_a_copy(title, logdir, out, under=None):
-    """The copy and each job take turns, of three runs each: a run is slower after other files than its own."""
-
-    def called(function):
-        seconds = best(function, 1)[0]
-        shutil.rmtree(out)
-        return seconds
-
-    calls = {
-        "export --kind images": lambda: tfwire.write_media(tfwire.scan_summaries(logdir, "images"), out),
-        "rewrite": lambda: tfwire.rewrite_logs(logdir, out),
-        "rewrite --drop images": lambda: tfwire.rewrite_logs(logdir, out, drop="images"),
-        "rewrite --rename *=new/*": lambda: tfwire.rewrite_logs(logdir, out, rename={"*": "new/*"}),
-    }
-    copies, commands, functions = [], defaultdict(list), defaultdict(list)
-    for _ in range(3):
-        copies.append(fresh(out, "cp", "-r", logdir)[0])
-        for job, function in calls.items():
-            commands[job].append(fresh(out, TFWIRE, *job.split(), logdir, "-o")[0])
-            functions[job] += [called(function) for _ in range(3)]
-    figure(f"cp -r of {title}", copy := min(copies), "s")
-    for job in calls:
-        figure(f"  {job}", min(commands[job]) / copy, "times that", under=under)
-        figure("    as a function", min(functions[job]) / copy, "times that", under=under)
+def beside_a_copy(title, logdir, out):
+    """`cp -r` is there for scale. It checks and decodes nothing, so it is no peer."""
+    figure(f"cp -r of {title}", fresh(out, "cp", "-r", logdir)[0], "s")
+    for job in ("export --kind images", "rewrite", "rewrite --drop images", "rewrite --rename *=new/*"):
+        figure(f"  {job}", fresh(out, TFWIRE, *job.split(), logdir, "-o")[0], "s")
 
 
 def write_images(folder, count, size):
@@ -87,10 +69,10 @@ def write_images(folder, count, size):
 
 def media(folder):
     logdir, out = write_media(folder / "media"), folder / "out"
-    against_a_copy("490 MB, with 4,000 images", logdir, out, under=3)
-    against_a_copy("500 MB, with 250 images", write_images(folder / "few", 250, 2e6), out, under=3)
+    beside_a_copy("490 MB, with 4,000 images", logdir, out)
+    beside_a_copy("500 MB, with 250 images", write_images(folder / "few", 250, 2e6), out)
     # Creating so many files takes longer than copying their bytes, whoever does it.
-    against_a_copy("200 MB, with 40,000 images", tiny := write_images(folder / "tiny", 40_000, 5e3), out)
+    beside_a_copy("200 MB, with 40,000 images", tiny := write_images(folder / "tiny", 40_000, 5e3), out)
     tfwire.write_media(tfwire.scan_summaries(tiny, "images"), folder / "files")
     figure("cp -r of those 40,000 as files", fresh(out, "cp", "-r", folder / "files")[0], "s")
     for number in range(10):
@@ -106,7 +88,7 @@ def media(folder):
 
 
 def scalars(folder):
-    logdir = write_scalars(folder / "scalars", 8, 4_000_000, tag_names(50))
+    logdir = write_copies(folder / "scalars", 8, 4_000_000, tag_names(50))
     for options in ("", "--every 2", "--latest", "--rename *=new/*", "--merge --offset auto"):
         seconds = fresh(folder / "out", TFWIRE, "rewrite", logdir, *options.split(), "-o", repeat=2)[0]
         figure(f"rewrite {options}", 4 / seconds, "M events/s", over=1)

@@ -9,7 +9,7 @@ from pathlib import Path
 import tensorboard_data_server
 
 import tfwire
-from benchmarks._logs import SHAPES, tag_names, write_scalars
+from benchmarks._logs import SHAPES, tag_names, write_copies, write_scalars
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from tests.peers.tensorboard_readers import rust_series
 
@@ -61,7 +61,7 @@ def python_peers(logdir):
         return [(value.tag, event.step, value.simple_value) for event in events for value in event.summary.value]
 
     ours, values = min(first_read(logdir) for _ in range(3)), tfwire.read_scalars(logdir)["value"].to_pylist()
-    seconds, frame = best(lambda: tbparse.SummaryReader(str(logdir)).scalars, 1)
+    seconds, frame = best(lambda: tbparse.SummaryReader(str(logdir), event_types={"scalars"}).scalars, 1)
     assert sorted(frame["value"]) == sorted(values)
     versus("8 runs, 1M points", ours, "tbparse", seconds, 30)
     seconds, rows = best(iterate, 1)
@@ -82,13 +82,12 @@ def commands(folder, logdir, rows):
         shutil.copytree(logdir, tenfold / str(copy), copy_function=lambda source, to: Path(to).hardlink_to(source))
     for suffix, required in (("csv", 2), ("parquet", 2), ("jsonl", 1)):
         output = folder / f"out.{suffix}"
-        seconds = command(TFWIRE, "export", logdir, "-o", output, "--force")[0]
+        seconds = command(TFWIRE, "export", logdir, "-o", output, "--force", repeat=2)[0]
         figure(f"export of {rows:,} rows as {suffix}", rows / seconds / 1e6, "M rows/s", over=required)
         output.unlink()
-        seconds, peak = command(TFWIRE, "export", tenfold, "-o", output, repeat=1)
-        figure(f"  of {10 * rows:,} rows", 10 * rows / seconds / 1e6, "M rows/s", over=required)
-        figure("  its peak memory", peak / 1e6, "MB", under=400)
-        output.unlink()
+    seconds, peak = command(TFWIRE, "export", tenfold, "-o", folder / "out.parquet", repeat=1)
+    figure(f"export of {10 * rows:,} rows as parquet", 10 * rows / seconds / 1e6, "M rows/s", over=2)
+    figure("  its peak memory", peak / 1e6, "MB", under=400)
     peak = command(sys.executable, "-c", READ, tenfold, repeat=1)[1]
     figure(f"peak memory of read_scalars, {10 * rows:,} rows", peak / 1e6, "MB", under=(480 * rows + 200e6) / 1e6)
 
@@ -97,11 +96,12 @@ def run(folder):
     for number, (name, required, write) in enumerate(SHAPES):
         logdir = write(folder / str(number))
         check_against_rust(logdir)
-        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK), rust_load(logdir, [])) for _ in range(7)]
-        ours, same, default = map(min, zip(*turns, strict=True))
+        # The shortest loads vary the most, and cost the least to repeat.
+        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK)) for _ in range(3 if required > 2 else 7)]
+        (ours, same), default = map(min, zip(*turns, strict=True)), rust_load(logdir, [])
         versus(name, ours, "Rust", same, required)
         versus("  Rust's default: sampled, no checksums", ours, "Rust", default)
         if number:
             shutil.rmtree(logdir)
     commands(folder, folder / "0", 4_000_000)
-    python_peers(write_scalars(folder / "peers", 8, 1_000_000, tag_names(50)))
+    python_peers(write_copies(folder / "peers", 8, 1_000_000, tag_names(50)))

@@ -128,7 +128,7 @@ def _many_steps(
 
 
 def _reachable(successors: Index, firsts: Index) -> Index:
-    """The nodes, in order, on the chains that begin at `firsts`. Each successor is a later node, or one past the last."""
+    """The nodes, in order, on the chains that begin at `firsts`. A successor is a later node, or one past the last."""
     # A node that none leads to is on no chain. Without those, most nodes simply lead to the next.
     wanted = np.zeros(len(successors) + 1, bool)
     wanted[successors] = wanted[firsts] = wanted[-1] = True

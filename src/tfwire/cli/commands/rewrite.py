@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tfwire.cli import logs as shared
-from tfwire.cli.common import force_option, json_option, parse_renames
+from tfwire.cli.common import answer, force_option, json_option, parse_renames
 from tfwire.text import strict_json
 
 
@@ -21,7 +21,7 @@ def _offset(_: click.Context, __: click.Parameter, text: str) -> int | str:
 @shared.names_option("--drop", "drop", "Drop these: a tag, a glob or a kind such as images or graphs. Repeatable.")
 @click.option("--rename", metavar="OLD=NEW", multiple=True, callback=parse_renames, help="Rename tags; * carries over.")
 @shared.steps_option
-@click.option("--every", metavar="N", type=click.IntRange(1), default=1, help="Keep every Nth value of each series.")
+@click.option("--every", metavar="N", type=click.IntRange(1), default=1, help="Keep every Nth value, and the last.")
 @shared.latest_option
 @click.option("--merge", is_flag=True, help="Make one run of all, in the order given.")
 @click.option(
@@ -29,7 +29,7 @@ def _offset(_: click.Context, __: click.Parameter, text: str) -> int | str:
     metavar="N|auto",
     default="0",
     callback=_offset,
-    help="With --merge: move each further run by N more steps, or to after the one before.",
+    help="With --merge: move each further part by N more steps, or to after the one before.",
 )
 @shared.strict_option
 @force_option
@@ -44,4 +44,4 @@ def command(logs: tuple[str, ...], output: str, force: bool, as_json: bool, **op
 
     with shared.naming_other_kinds():
         result = rewrite_logs(logs, output, overwrite=force, **options)
-    click.echo(strict_json(vars(result)) if as_json else render_rewritten(result))
+    answer(strict_json(vars(result)) if as_json else render_rewritten(result))
