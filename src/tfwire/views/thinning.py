@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Index
 from tfwire.arrays.grouping import places_within
+from tfwire.events.analysis.statistics import Floats
 from tfwire.views.curves import Curves
 
 
@@ -24,6 +25,14 @@ def _first_in_each(marked: NDArray[np.bool_], starts: Index) -> Index:
     return rows[places[places < len(rows)]]
 
 
+def extreme_rows(values: Floats, starts: Index) -> Index:
+    """The rows of each bucket's lowest and highest finite value, and of its first NaN or infinity."""
+    lengths, finite = np.diff(starts, append=len(values)), np.isfinite(values)
+    numbers = values if finite.all() else np.where(finite, values, np.nan)
+    marks = [numbers == extreme.reduceat(numbers, starts).repeat(lengths) for extreme in (np.fmin, np.fmax)]
+    return np.concatenate([_first_in_each(marked, starts) for marked in (*marks, ~finite)])
+
+
 def thin(curves: Curves, most: int) -> Curves:
     """Cut each curve of more than `most` points into buckets, and keep each bucket's lowest and highest point.
 
@@ -36,16 +45,12 @@ def thin(curves: Curves, most: int) -> Curves:
     buckets = np.where(curves.sizes > most, max(1, most // 2 - 1), curves.sizes)
     starts = places_within(buckets) * curves.sizes.repeat(buckets) // buckets.repeat(buckets)
     starts += bounds[:-1].repeat(buckets)
-    lengths, finite = np.diff(starts, append=len(values)), np.isfinite(values)
-    numbers = values if finite.all() else np.where(finite, values, np.nan)
     keep = np.zeros(len(values), bool)
-    for extreme in (np.fmin, np.fmax):
-        keep[_first_in_each(numbers == extreme.reduceat(numbers, starts).repeat(lengths), starts)] = True
     changes = curves.goes_back()
     if "short" in curves.columns:
         changes[1:] |= np.diff(curves.columns["short"]) > 0
     breaks = _first_in_each(changes, starts)
-    keep[np.concatenate([bounds[:-1], bounds[1:] - 1, breaks - 1, breaks, _first_in_each(~finite, starts)])] = True
+    keep[np.concatenate([bounds[:-1], bounds[1:] - 1, breaks - 1, breaks, extreme_rows(values, starts)])] = True
 
     rows = np.flatnonzero(keep)
     thinned = curves.keep(rows)
@@ -54,9 +59,10 @@ def thin(curves: Curves, most: int) -> Curves:
     for name, extreme in (("low", np.fmin), ("high", np.fmax)):
         if name in columns:
             columns[name] = extreme.reduceat(curves.columns[name], starts).repeat(kept)
-    counts = lengths if numbers is values else np.add.reduceat(finite, starts, dtype=np.int64)
+    finite = np.isfinite(values)
+    counts = np.add.reduceat(finite, starts, dtype=np.int64)
     with np.errstate(invalid="ignore", over="ignore"):
-        means = np.add.reduceat(values if numbers is values else np.where(finite, values, 0), starts) / counts
+        means = np.add.reduceat(np.where(finite, values, 0), starts) / counts
     for name, figures in (("mean", means), ("count", counts)):
         columns[name] = np.zeros(len(rows))
         columns[name][kept.cumsum() - 1] = figures

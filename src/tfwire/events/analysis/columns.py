@@ -19,19 +19,24 @@ from tfwire.events.analysis.vocabulary import is_bookkeeping
 from tfwire.events.restarts import surviving_rows
 
 
+def _without_views(field: pa.Field) -> pa.Field:
+    """Polars hands over string views, which Arrow cannot take rows from."""
+    if pa.types.is_dictionary(field.type) and field.type.value_type == pa.string_view():
+        return field.with_type(pa.dictionary(field.type.index_type, pa.string()))
+    return field.with_type(pa.string()) if field.type == pa.string_view() else field
+
+
 def as_table(rows: Any, caller: str) -> pa.Table:
     """An Arrow table from one, from a stream, or from a pandas or Polars frame."""
-    if isinstance(rows, pa.Table):
-        return rows
-    if not (hasattr(rows, "__arrow_c_stream__") or hasattr(rows, "columns") or isinstance(rows, dict)):
-        raise UsageError(
-            f"{caller} takes a table, as in {caller}(read_scalars(path), ...), not a {type(rows).__name__}"
-        )
     if hasattr(rows, "iloc"):
-        # The index of a filtered frame would become a column.
-        return pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
-    # Through `pa.table`, Polars hands over string views, which Arrow cannot filter or sort.
-    return rows.to_arrow() if hasattr(rows, "to_arrow") else pa.table(rows)
+        # The index of a filtered frame would otherwise become a column.
+        rows = pa.Table.from_pandas(rows, preserve_index=False).replace_schema_metadata()
+    elif not hasattr(rows, "__arrow_c_stream__"):
+        example = f"{caller}(read_scalars(path), ...)"
+        raise UsageError(f"{caller} takes a table, as in {example}, not a {type(rows).__name__}")
+    table = rows if isinstance(rows, pa.Table) else pa.table(rows)
+    schema = pa.schema(map(_without_views, table.schema))
+    return table if schema == table.schema else table.cast(schema)
 
 
 def with_column(table: pa.Table, name: str, column: pa.Array) -> pa.Table:

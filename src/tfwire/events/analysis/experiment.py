@@ -22,7 +22,7 @@ from tfwire.events.analysis.columns import ScalarColumns, with_column
 from tfwire.events.analysis.groups import Groups, find_groups
 from tfwire.events.analysis.hparam_sources import Hparams
 from tfwire.events.analysis.hparams import HPARAM_KINDS, HparamCollector, folders_of, sets_of_table
-from tfwire.events.analysis.parts import Run, Timeline, could_be_part, find_runs
+from tfwire.events.analysis.parts import Run, Runs, Timeline, could_be_part, find_runs
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points, whole_runs
 from tfwire.events.reader import LogReader
@@ -44,6 +44,10 @@ if TYPE_CHECKING:
 def say(notes: Iterable[str]) -> None:
     for note in notes:
         warnings.warn(note, TfwireWarning, stacklevel=4)
+
+
+def _say_runs(runs: Runs) -> None:
+    say([f"{runs.joined}; --apart (apart=True) keeps them apart"] * bool(runs.joined) + runs.notes)
 
 
 def _say_superseded(count: int) -> None:
@@ -135,7 +139,7 @@ def experiment_of(table: pa.Table, sets: Mapping[str, Sequence[Hparams]], apart:
     columns = ScalarColumns(table)
     folders = arrow.take(columns.owners, compact(columns.owner.astype(np.int64))[0]).to_pylist()
     runs = find_runs(folders, sets, _timelines(lambda: table), apart)
-    say(runs.notes)
+    _say_runs(runs)
     return Experiment("the table", _joined(table, runs.by_name), runs.by_name)
 
 
@@ -153,7 +157,7 @@ def _ancestors(folder: str) -> Iterator[str]:
         folder = dirname(folder)
 
 
-def _with_their_parts(listing: Listing, wanted: NameFilter) -> Listing:
+def with_their_parts(listing: Listing, wanted: NameFilter) -> Listing:
     """The files that the chosen runs could have a part or their hyperparameters in."""
     folders = dict.fromkeys(file.run for file in listing.files)
     chosen = {folder for folder in folders if any(map(wanted, _ancestors(folder)))}
@@ -201,7 +205,7 @@ def read_experiment(
 ) -> Experiment:
     """The options are those of `read_scalars`, and its filters take the names of folders and of joined runs alike."""
     everything, run_filter, tag_filter = list_logs(path, None, storage_options), NameFilter(runs), NameFilter(tags)
-    listing, in_steps = everything if runs is None else _with_their_parts(everything, run_filter), StepRange(steps)
+    listing, in_steps = everything if runs is None else with_their_parts(everything, run_filter), StepRange(steps)
     reader = LogReader(listing, [Kind.SCALARS, *HPARAM_KINDS], strict=strict, executor=executor)
     table, sets = _read(reader, tag_filter, latest)
 
@@ -230,6 +234,6 @@ def read_experiment(
     tag_filter.require_matches("tag among the scalars", seen, listing.where)
     if not in_steps.everything:
         table = arrow.take(table, np.flatnonzero(in_steps(arrow.to_numpy(table["step"]))))
-    say(found.notes)
+    _say_runs(found)
     chosen = {name: run for name, run in found.by_name.items() if any(part.folder in prefix_of for part in run.parts)}
     return Experiment(listing.where, table, chosen)

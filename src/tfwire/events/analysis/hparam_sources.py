@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-import warnings
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from tfwire.errors import AccessError, MissingFileError, TfwireWarning
+from tfwire.errors import AccessError, MissingFileError
 from tfwire.files import Location
 from tfwire.files.workers import ordered_map
 from tfwire.protos import Summary
@@ -23,8 +24,8 @@ _ARGUMENTS, _MODEL = TEXT_TAGS = ("args/text_summary", "model_config/text_summar
 # Lightning's and Ray Tune's, which lie beside the event files.
 FILE_NAMES = ("hparams.yaml", "params.json")
 MAX_FILE_BYTES = 1 << 20
-# YAML's aliases let a small file stand for a huge tree.
-MAX_VALUES = 100_000
+# YAML's aliases let a small file stand for a huge tree, and flattening repeats a name for each value below it.
+MAX_CHARACTERS, _LONGEST_PREFIX = 4 << 20, 200
 _NESTED = frozenset({dict, list})
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
@@ -35,7 +36,7 @@ def flattened(nested: dict[str, Any], prefix: str = "") -> Hparams:
         return nested
     flat: Hparams = {}
     for name, value in nested.items():
-        if isinstance(value, dict) and value:
+        if isinstance(value, dict) and value and len(prefix) + len(name) < _LONGEST_PREFIX:
             flat.update(flattened(value, f"{prefix}{name}/"))
         else:
             flat[f"{prefix}{name}"] = json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value
@@ -70,11 +71,23 @@ def _from_json(text: bytes) -> Hparams:
     return flattened(parsed)
 
 
+def parse_logged(value: Summary.Value) -> Iterator[tuple[str, Hparams]]:
+    """The source and the set, if there is one, in a value of the hparams plugin or a text with one of `TEXT_TAGS`."""
+    if value.tag in TEXT_TAGS:
+        # People log their own prose under "args" too.
+        with suppress(ValueError, RecursionError):
+            yield value.tag, _from_json(b"".join(value.tensor.string_val))
+    elif (found := _from_plugin(value)) is not None:
+        yield "", found
+
+
 @lru_cache(1 << 14)
 def _plain_scalar(text: str) -> Any:
     """What unquoted text means in YAML. A date stays text."""
     import yaml
 
+    if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+", text):  # PyYAML takes 1e-5 for text, and nobody means it so.
+        return float(text)
     loader = yaml.SafeLoader("")
     tag = loader.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     if tag.removeprefix(_STANDARD_TAG) in ("int", "float", "bool", "null"):
@@ -86,7 +99,7 @@ def _from_yaml(text: bytes) -> Hparams:
     """Builds only numbers, text, lists and dictionaries from the parser's events, so no tag can run code."""
     import yaml
 
-    # By anchor: the value, and how many values it holds.
+    # By anchor: the value, and about how many characters it takes as text.
     anchors: dict[str, tuple[Any, int]] = {}
     count = 0
 
@@ -95,11 +108,12 @@ def _from_yaml(text: bytes) -> Hparams:
         before, kind = count, type(event)
         if kind is yaml.AliasEvent:
             value, size = anchors.get(event.anchor, (f"*{event.anchor}", 1))
-            if (count := count + size) > MAX_VALUES:
-                raise ValueError(f"it stands for more than {MAX_VALUES:,} values")
+            if (count := count + size) > MAX_CHARACTERS:
+                raise ValueError(f"it stands for more than {MAX_CHARACTERS:,} characters")
             return value
-        count += 1
+        count += 4 + len(event.tag or "")
         if kind is yaml.ScalarEvent:
+            count += len(event.value)
             value = _plain_scalar(event.value) if event.implicit[0] else event.value
         else:
             value = []
@@ -150,9 +164,9 @@ def read_hparam_files(folder: Location) -> tuple[Hparams, list[str]]:
         except MissingFileError:
             pass
         except AccessError as error:
-            problems.append(f"{error}; its hyperparameters are left out")
+            problems.append(str(error))
         except (ValueError, RecursionError) as error:
-            problems.append(f"{file}: {error}; its hyperparameters are left out")
+            problems.append(f"{file}: {error}")
     return found, problems
 
 
@@ -164,33 +178,17 @@ class HparamSets:
         self._logged: dict[str, dict[str, list[Hparams]]] = defaultdict(dict)
         self._files: dict[str, Hparams] = {}
 
-    @staticmethod
-    def parse(value: Summary.Value) -> tuple[str, Hparams] | None:
-        """The source and the set in a value of the hparams plugin, or in a text with one of `TEXT_TAGS`."""
-        if value.tag not in TEXT_TAGS:
-            return None if (found := _from_plugin(value)) is None else ("", found)
-        try:
-            return value.tag, _from_json(b"".join(value.tensor.string_val))
-        except (ValueError, RecursionError):  # People log their own prose under "args" too.
-            return None
-
     def add(self, folder: str, source: str, hparams: Hparams) -> None:
         self._logged[folder].setdefault(source, []).append(hparams)
 
-    def add_value(self, folder: str, value: Summary.Value) -> None:
-        if parsed := self.parse(value):
-            self.add(folder, *parsed)
-
-    def add_files(self, folders: Mapping[str, Location]) -> None:
-        """Read the files of `FILE_NAMES` in these folders, and warn of any that cannot be read."""
-        first = next(iter(folders.values()), None)
+    def add_files(self, folders: Mapping[str, Location]) -> list[str]:
+        """Read the files of `FILE_NAMES` in these folders. Returns a message for each that could not be read."""
+        first, problems = next(iter(folders.values()), None), []
         workers = 1 if first is None or first.is_local else first.concurrency
-        for name, (found, problems) in zip(
-            folders, ordered_map(read_hparam_files, folders.values(), workers), strict=True
-        ):
+        for name, (found, own) in zip(folders, ordered_map(read_hparam_files, folders.values(), workers), strict=True):
             self._files[name] = found
-            for problem in problems:
-                warnings.warn(problem, TfwireWarning, stacklevel=2)
+            problems += own
+        return problems
 
     def forget(self, folder: str) -> None:
         self._logged.pop(folder, None)

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from tfwire.arrays import arrow
 from tfwire.arrays.streams import Stream
-from tfwire.errors import TfwireWarning, UsageError
+from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events.analysis.columns import as_table
 from tfwire.events.analysis.groups import value_text
-from tfwire.events.analysis.hparam_sources import FILE_NAMES, TEXT_TAGS, Hparams, HparamSets
+from tfwire.events.analysis.hparam_sources import FILE_NAMES, TEXT_TAGS, Hparams, HparamSets, parse_logged
 from tfwire.events.analysis.parts import HparamsByFolder
 from tfwire.events.decode.parsing import parse_values
 from tfwire.events.kinds import Kind
@@ -64,8 +64,8 @@ def hparams_table(sets: Mapping[str, Sequence[Hparams]]) -> pa.Table:
 
 def sets_of_table(hparams: Any) -> dict[str, list[Hparams]]:
     """The reverse of `hparams_table`."""
-    if "run" not in (table := as_table(hparams, "hparams=")).column_names:
-        raise UsageError("the table of hyperparameters has no column 'run'; pass one from read_hparams")
+    if not hasattr(hparams, "columns") or "run" not in (table := as_table(hparams, "")).column_names:
+        raise UsageError("hparams must be a table with a column 'run', as from read_hparams(path)")
     sets = defaultdict(list)
     for row in table.to_pylist():
         sets[row.pop("run")].append({name: value for name, value in row.items() if value is not None})
@@ -87,22 +87,31 @@ def input_files(listing: Listing, target: Location) -> list[Location]:
     return [*(file.location for file in listing.files), *(own / name for own in folders for name in FILE_NAMES)]
 
 
+def logged_sets(batch: Batch) -> list[tuple[int, str, Hparams]]:
+    """The number of the file, the source and the set, for each set in a batch that has `HPARAM_KINDS`."""
+    points = batch.points
+    wanted, texts = points.kind == Kind.HPARAMS, np.flatnonzero(points.kind == Kind.TEXT)
+    wanted[texts] = [batch.tags[tag] in TEXT_TAGS for tag in points.tag[texts].tolist()]
+    if not wanted.any():
+        return []
+    batch, found = parse_values(batch.select(wanted), parse_logged)
+    return [(file, source, own) for file, (source, own) in zip(batch.points.file.tolist(), found, strict=True)]
+
+
 class HparamCollector(HparamSets):
-    """Takes the hyperparameters out of the batches of a reader that has `HPARAM_KINDS` among its kinds."""
+    """The hyperparameters of one read: those beside the reader's files, and those in its batches."""
 
     def __init__(self, reader: LogReader) -> None:
         super().__init__()
         self._folders = [folder_name(file.run) for file in reader.event_files]
-        self.add_files(folders_of(reader.event_files))
+        for problem in self.add_files(folders_of(reader.event_files)):
+            if reader.damage.strict:
+                raise TfwireError(problem)
+            warnings.warn(f"{problem}; its hyperparameters are left out", TfwireWarning, stacklevel=3)
 
     def add_batch(self, batch: Batch) -> None:
-        points = batch.points
-        wanted, texts = points.kind == Kind.HPARAMS, np.flatnonzero(points.kind == Kind.TEXT)
-        wanted[texts] = [batch.tags[tag] in TEXT_TAGS for tag in points.tag[texts].tolist()]
-        if wanted.any():
-            batch, found = parse_values(batch.select(wanted), lambda value: filter(None, [self.parse(value)]))
-            for file, (source, hparams) in zip(batch.points.file.tolist(), found, strict=True):
-                self.add(self._folders[file], source, hparams)
+        for file, source, hparams in logged_sets(batch):
+            self.add(self._folders[file], source, hparams)
 
 
 def read_hparams(
@@ -141,8 +150,8 @@ def _columns_for(
 def join_hparams(rows: Any, hparams: Any) -> Any:
     """Add the hyperparameters of each row's run to a table or a stream. A run with conflicting sets gets none."""
     rows = rows if isinstance(rows, pa.RecordBatchReader) else as_table(rows, "join_hparams")
-    hparams, schema = as_table(hparams, "join_hparams"), rows.schema
     find = HparamsByFolder(sets_of_table(hparams))
+    hparams, schema = as_table(hparams, "join_hparams"), rows.schema
     types = {name: hparam_column(hparams[name].to_pylist()).type for name in hparams.column_names if name != "run"}
     for name, column in zip(types, _columns_for(arrow.strings([]), types, find), strict=True):
         schema = schema.append(pa.field(column_name(name, schema.names), column.type))

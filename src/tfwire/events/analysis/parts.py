@@ -61,8 +61,9 @@ class Run(NamedTuple):
 
 class Runs(NamedTuple):
     by_name: dict[str, Run]
-    # Sentences for the user, on what was joined and what could not be decided.
+    # Sentences for the user: what could not be decided, and what was joined, if anything.
     notes: list[str]
+    joined: str
 
 
 def _split(folder: str) -> tuple[str, str]:
@@ -272,15 +273,15 @@ class _Span:
         return self.first >= earlier.resumable_from and self.began > earlier.began and self.began >= earlier.ended
 
 
-def _joined_notes(runs: Mapping[str, Run]) -> list[str]:
+def _joined_note(runs: Mapping[str, Run]) -> str:
     joined = {name: run for name, run in runs.items() if len(run.parts) > 1}
     if not joined:
-        return []
+        return ""
     resumed = [run for run in joined.values() if run.parts[0].resumed_at]
     examples = [" + ".join(part.folder for part in run.parts) for run in resumed or joined.values()]
     counts = f"{plural(sum(len(run.parts) for run in joined.values()), 'folder')} into {plural(len(joined), 'run')}"
     listed = f"resumed: {first_few(examples, 3)}" if resumed else f"such as {examples[0]}"
-    return [f"joined {counts} ({listed}); --apart (apart=True) keeps them apart"]
+    return f"joined {counts} ({listed})"
 
 
 def find_runs(
@@ -301,4 +302,4 @@ def find_runs(
         joiner.join_dated()
         joiner.join_resumes()
     runs = dict(sorted(joiner.runs.items()))
-    return Runs(runs, [*_joined_notes(runs), *joiner.notes, *hparams.notes()])
+    return Runs(runs, [*joiner.notes, *hparams.notes()], _joined_note(runs))

@@ -14,7 +14,6 @@ from tfwire.errors import TfwireWarning
 from tfwire.events.analysis.columns import ScalarColumns, as_table, with_column
 from tfwire.events.analysis.experiment import grouped_table, read_experiment
 from tfwire.events.analysis.groups import Groups
-from tfwire.events.analysis.ranking import rank_runs as rank_runs
 from tfwire.events.analysis.repeats import Repeats, check_repeats
 from tfwire.events.analysis.statistics import Align, combine_seeds, refuse_too_many, smoothed
 from tfwire.events.restarts import identical_repeats

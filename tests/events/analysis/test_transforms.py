@@ -1,14 +1,16 @@
 import math
 import random
 import statistics
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import tfwire
+from tests.events.analysis.sweeps import flat, write_run
 from tests.logs import points
-from tfwire.events.analysis import transforms
+from tfwire.events.analysis import statistics as plain
 
 
 def table(*rows):
@@ -28,14 +30,69 @@ def test_wide():
     }
 
 
-@pytest.mark.parametrize("transform", [tfwire.to_wide, lambda rows: tfwire.group_runs(rows, "[ab]")])
-def test_repeated_steps_are_refused_by_name(transform):
-    with pytest.raises(tfwire.TfwireError, match=r"run 'b' has several values of 'x' at step 2.*--latest"):
-        transform(table(("a", "x", 2, 1), ("b", "x", 2, 1), ("b", "x", 2, 3)))
+@pytest.mark.parametrize("transform", [tfwire.to_wide, partial(tfwire.group_runs, pattern="[ab]", align="union")])
+def test_equal_repeats_count_once_and_others_need_a_choice(transform):
+    def value(*values, **options):
+        result = transform(table(("a", "x", 1, 0), *(("b", "x", 2, own) for own in values)), **options)
+        return result["x" if "x" in result.column_names else "mean"][-1].as_py()
+
+    assert value(0.1, 0.1, 0.1) == value(0.1, 0.1, 0.1, repeats="mean") == 0.1 and math.isnan(value(math.nan, math.nan))
+    assert [value(1, 1, 7, repeats=how) for how in ("mean", "first", "last")] == [3, 1, 7]
+    with pytest.raises(tfwire.TfwireError, match=r"run 'b' has several values of 'x' at step 2.*--repeats"):
+        value(1, 3)
+    with pytest.raises(tfwire.UsageError, match="not 'max'"):
+        value(1, repeats="max")
+
+
+@pytest.mark.parametrize("with_file", [False, True])
+@pytest.mark.parametrize(
+    ("steps", "start", "cause"),
+    [(range(5, 15), 2000, "restart; --latest"), (range(10), 1001, "the ranks of one job"), ([5], 2000, "evaluation")],
+)
+def test_the_message_names_the_cause_of_repeats(tmp_path, steps, start, cause, with_file):
+    write_run(tmp_path, {"x": flat(range(10), 1)}, 1000)
+    write_run(tmp_path, {"x": flat(steps, 2)}, start)
+    with pytest.raises(tfwire.TfwireError, match=cause) as caught:
+        tfwire.to_wide(tfwire.read_scalars(tmp_path, with_file=with_file))
+    assert ("restart" in str(caught.value)) == ("restart" in cause)
+
+
+def test_batches_at_one_step_are_no_restart(cli, cases):
+    folder = cases / "logs/batches-at-one-step"
+    status, _, err = cli("export", folder, "--wide")
+    assert status == 1 and "--repeats" in err and "restart" not in err and "--latest" not in err
+    out = cli("export", folder, "--wide", "--repeats", "mean").out
+    assert [line.split(",")[-1] for line in out.split()[1:]] == ["5.0", "6.0"]
+
+
+@pytest.mark.parametrize("options", [[], ["--smooth", "0.5"], ["--seeds"]])
+@pytest.mark.parametrize("case", ["lightning-sweep", "lightning-validated", "transformers-sweep", "keras", "sb3"])
+def test_ordinary_logs_can_be_made_wide(cli, cases, case, options):
+    status, out, _ = cli("export", cases / "frameworks" / case, "--wide", *options)
+    keys = [tuple(line.split(",")[:2]) for line in out.splitlines()]
+    assert status == 0 and len(set(keys)) == len(keys) > 8
+
+
+@pytest.mark.parametrize("options", [["--group", r"seed\d+"], ["--by", "learning_rate"], ["--seeds"]])
+def test_the_transformers_sweep_has_two_groups_of_three(cli, cases, options):
+    out = cli("export", cases / "frameworks/transformers-sweep", "--tag", "eval/loss", "--steps", "40:", *options).out
+    assert [(float(row[3]), row[-1]) for row in (line.split(",") for line in out.split()[1:])] == [
+        (pytest.approx(mean, abs=1e-6), "3") for mean in (3.403483, 1.699452)
+    ]
+
+
+def test_group_runs_by_hyperparameters_and_despite_dates(cases):
+    folder = cases / "frameworks/transformers-sweep"
+    rows = tfwire.read_scalars(folder, tags="eval/loss", steps=(40, 40))
+    by = tfwire.group_runs(rows, by="learning_rate", hparams=tfwire.read_hparams(folder))
+    assert points(by, "group", "count") == [("learning_rate=0.001", 3), ("learning_rate=0.01", 3)]
+    assert tfwire.group_runs(rows, r"seed\d+")["mean"] == by["mean"]
+    with pytest.raises(tfwire.UsageError, match="hparams="):
+        tfwire.group_runs(rows, by="learning_rate")
 
 
 def test_a_wide_table_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(transforms, "MAX_CELLS", 3)
+    monkeypatch.setattr(plain, "MAX_CELLS", 3)
     with pytest.raises(tfwire.LimitError, match="4 cells"):
         tfwire.to_wide(table(("a", "x", 1, 1), ("a", "y", 2, 1)))
 
@@ -83,7 +140,7 @@ def test_group_patterns_that_do_not_group():
         tfwire.group_runs(rows, "seed_*")
 
 
-@pytest.mark.parametrize("weight", [0, 0.6, 0.999])
+@pytest.mark.parametrize("weight", [0, 1e-9, 0.6, 0.999])
 def test_smoothing_equals_the_debiased_recurrence(weight):
     rng = random.Random(0)
     rows = [(rng.choice("ab"), "x", n, rng.choice([rng.random()] * 9 + [math.nan, math.inf])) for n in range(500)]
@@ -127,9 +184,27 @@ def test_empty_tables():
         assert len(result) == 0
 
 
-def test_a_table_that_went_through_polars():
-    polars = pytest.importorskip("polars")
-    rows = table(("b1", "x", 1, 1), ("b2", "x", 1, 3))
-    for frame in (polars.from_arrow(rows), polars.from_arrow(rows).cast({"run": polars.Categorical})):
-        for transform in (tfwire.to_wide, lambda t: tfwire.group_runs(t, r"\d"), lambda t: tfwire.rank_runs(t, "x")):
-            assert transform(pa.table(frame)).to_pylist() == transform(rows).to_pylist()
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_frames_give_what_tables_give(library, cases):
+    module, folder = pytest.importorskip(library), cases / "frameworks/lightning-sweep"
+    rows, hparams = tfwire.read_scalars(folder, runs="*_[0-5]"), tfwire.read_hparams(folder)
+    convert = module.from_arrow if library == "polars" else pa.Table.to_pandas
+    as_text = rows.cast(rows.schema.set(0, pa.field("run", pa.string())))
+    transforms = [
+        tfwire.to_wide,
+        tfwire.keep_latest,
+        partial(tfwire.smooth, weight=0.5),
+        partial(tfwire.group_runs, by="lr", hparams=convert(hparams)),
+        partial(tfwire.rank_runs, tag="val_loss", hparams=convert(hparams)),
+        partial(tfwire.join_hparams, hparams=convert(hparams)),
+    ]
+    for transform in transforms:
+        for given in (convert(rows), convert(as_text), pa.table(convert(rows)), pa.table(convert(as_text))):
+            assert transform(given).to_pylist() == transform(rows).to_pylist()
+
+
+def test_a_path_or_a_missing_column_gets_a_clear_error():
+    with pytest.raises(tfwire.UsageError, match=r"smooth\(read_scalars"):
+        tfwire.smooth("logs", 0.5)
+    with pytest.raises(tfwire.UsageError, match="no column 'value'"):
+        tfwire.to_wide(table().drop_columns("value"))
