@@ -1,47 +1,39 @@
-"""Histograms, images, audio, text and PR curves: a few frames of each series, evenly spread, as the page has room.
-
-The first read of the logs gave each value's size, so only the chosen ones are ever decoded.
-"""
+"""Histograms, images, audio, text and PR curves as the page draws them. A frame is one value at one step."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from tfwire.arrays import arrow
-from tfwire.arrays.grouping import group_rows, places_within
-from tfwire.events.decode.batch import Batch
+from tfwire.arrays import Index, arrow
+from tfwire.errors import DamagedFileError, LimitError, TfwireError, UnknownNameError, UsageError
 from tfwire.events.decode.contents import CONTENTS
 from tfwire.events.kinds import Kind
+from tfwire.events.live.snapshot import Series, Snapshot
 from tfwire.events.points import Located
-from tfwire.events.reader import LogReader
-from tfwire.files.local import CORES
-from tfwire.files.workers import ordered_map
-from tfwire.units import plural
-from tfwire.views.thinning import fair_share
-from tfwire.views.web.images import data_url, fitted_image
-from tfwire.views.web.page import Page
+from tfwire.records.damage import DamageLog
+from tfwire.units import format_bytes
+from tfwire.views.web.catalogue import DRAWN_KINDS
+from tfwire.views.web.questions import Question, whole_numbers
 
-# Of one kind; each is decoded in Python.
-MAX_FRAMES = 30_000
-MAX_TEXT, MAX_IMAGES_A_STEP = 20_000, 16
+# For one request. The bytes are those of the records that must be read.
+MAX_FRAMES, MAX_BYTES, MAX_STEPS = 512, 1 << 30, 4_000_000
+MAX_TEXT = 200_000
 # TensorFlow's own number, so that its histograms stay as they are.
 _BINS = 30
-_PR_POINTS = 128
-_SMALLEST_IMAGE, _LARGEST_IMAGE, _IMAGE_STEPS_WANTED = 8_000, 400_000, 12
+_PR_POINTS = 256
+_SOUNDS = {b"RIFF": "audio/wav", b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg"}
 
-# The rows that one value gives, by the names of their columns.
-Value = list[dict[str, Any]]
+# The rows that one value gives, by the names of their columns. A value may hold several images or clips.
+Value: TypeAlias = list[dict[str, Any]]
+Frame: TypeAlias = dict[str, Any]
 
 
-def _histogram(value: Value, _: int) -> dict[str, Any]:
+def _histogram(value: Value) -> Frame:
     edges, counts = value[0]["edges"], value[0]["counts"]
     usable = np.flatnonzero((counts > 0) & (abs(edges[1:]) < 1e300) & (abs(edges[:-1]) < 1e300) & (counts < 1e300))
     if not len(usable):
@@ -49,13 +41,11 @@ def _histogram(value: Value, _: int) -> dict[str, Any]:
     edges = np.maximum.accumulate(np.stack([edges[usable], edges[usable + 1]], 1).reshape(-1))
     below = np.append(0, counts[usable].cumsum()).repeat(2)[1:-1]
     inner = np.interp(np.linspace(edges[0], edges[-1], _BINS + 1)[1:-1], edges, below)
-    bins = np.diff(inner, prepend=0, append=below[-1])
-    # Rounding up keeps a lone outlier from vanishing.
-    heights = np.ceil((bins / bins.max() * 200).round(6)).astype(int).tolist()
+    heights = np.diff(inner, prepend=0, append=below[-1]).round(3).tolist()
     return {"range": [edges[0], edges[-1]], "count": below[-1], "heights": heights}
 
 
-def _pr_curve(value: Value, _: int) -> dict[str, Any]:
+def _pr_curve(value: Value) -> Frame:
     curve = value[0]
     # Where nothing is predicted there is no precision, though writers store 0.
     rows = np.flatnonzero(curve["true_positives"] + curve["false_positives"] > 0)
@@ -63,79 +53,27 @@ def _pr_curve(value: Value, _: int) -> dict[str, Any]:
     return {name: curve[name][rows].round(4).tolist() for name in ("thresholds", "precision", "recall")}
 
 
-def _text(value: Value, _: int) -> dict[str, Any]:
-    text = value[0]["text"]
-    return {"text": text[:MAX_TEXT], "reduced": len(text) > MAX_TEXT}
+def frame_of(kind: Kind, value: Value, address: Callable[[int], str | None], most_text: int = MAX_TEXT) -> Frame:
+    """`address` gives the URL of the value's image or clip with a number."""
+    if kind == Kind.IMAGES:
+        return {
+            "urls": [
+                address(n) if content_type(kind, row).startswith("image/") else None for n, row in enumerate(value)
+            ]
+        }
+    if kind == Kind.AUDIO:
+        return {"clips": [{"url": address(n), "label": clip["label"]} for n, clip in enumerate(value)]}
+    if kind == Kind.TEXT:
+        return {"text": value[0]["text"][:most_text], "reduced": len(value[0]["text"]) > most_text}
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _histogram(value) if kind == Kind.HISTOGRAMS else _pr_curve(value)
 
 
-def _audio(value: Value, _: int) -> dict[str, Any]:
-    # Browsers go by the content, so the type that the log claims is not needed.
-    return {"clips": [{"url": data_url("audio/wav", clip["data"]), "label": clip["label"]} for clip in value]}
-
-
-def _images(value: Value, room: int) -> dict[str, Any]:
-    kept = value[:MAX_IMAGES_A_STEP]
-    total = max(1, sum(len(row["data"]) for row in kept))
-    fitted = [fitted_image(row["content_type"], row["data"], room * len(row["data"]) // total) for row in kept]
-    return {"urls": [url for url, _ in fitted], "reduced": len(kept) < len(value) or any(less for _, less in fitted)}
-
-
-class _Style(NamedTuple):
-    noun: str
-    most_frames: int
-    # The most that a frame takes of the page's data; None if it takes what it does in the log.
-    largest: int | None
-    frame: Callable[[Value, int], dict[str, Any]]
-    reduced: str = ""
-
-
-# The cheap kinds come first, and leave what they do not need to the others.
-_STYLES = {
-    Kind.PR_CURVES: _Style("PR curve", 30, 900, _pr_curve),
-    Kind.HISTOGRAMS: _Style("histogram", 30, 110, _histogram),
-    Kind.TEXT: _Style("text", 200, MAX_TEXT, _text, f"were cut at {MAX_TEXT:,} characters"),
-    Kind.AUDIO: _Style("audio step", 20, None, _audio),
-    Kind.IMAGES: _Style("image step", 50, None, _images, "have smaller, still or fewer images than the log"),
-}
-SHOWN_KINDS = list(_STYLES)
-
-
-def _choose(rows: Located, style: _Style, largest: float, budget: float) -> tuple[NDArray[np.int64], float, int]:
-    """The rows to show, what they will take, and how many series get none."""
-    order, sizes = group_rows(rows.points.series)
-    starts = arrow.offsets_of(sizes)[:-1]
-    costs = rows.size[order].clip(max=largest) + 20
-    dearest = np.maximum.reduceat(costs, starts)
-    share = min(fair_share(sizes, dearest, budget, style.most_frames), fair_share(sizes, 1, MAX_FRAMES, 200))
-    counts = np.minimum(sizes, max(share, 1))
-    if not share:
-        cheapest = np.argsort(costs[starts + sizes - 1], kind="stable")
-        fitting = np.searchsorted(costs[starts + sizes - 1][cheapest].cumsum(), budget, "right")
-        counts[cheapest[min(fitting, MAX_FRAMES) :]] = 0
-    # Counted from the end, so that the last is always among them.
-    back = places_within(counts) * (sizes - 1).repeat(counts) // (counts - 1).clip(1).repeat(counts)
-    chosen = (starts + sizes - 1).repeat(counts) - back
-    return order[chosen], float(costs[chosen].sum()), int(np.count_nonzero(counts == 0))
-
-
-def _plan(rows: Located, page: Page) -> tuple[NDArray[np.bool_], int]:
-    """Which rows to show, and the bytes that each step's images may take."""
-    keep, room, image_room = np.zeros(len(rows.size), bool), float(page.room), 0
-    kinds = [kind for kind in _STYLES if (rows.points.kind == kind).any()]
-    for done, kind in enumerate(kinds):
-        own, style, budget = np.flatnonzero(rows.points.kind == kind), _STYLES[kind], room / (len(kinds) - done)
-        series, largest = rows.select(own), style.largest or np.inf
-        if kind == Kind.IMAGES:
-            wanted = group_rows(series.points.series)[1].clip(max=_IMAGE_STEPS_WANTED).sum()
-            largest = image_room = int(np.clip(budget / wanted - 20, _SMALLEST_IMAGE, _LARGEST_IMAGE))
-        chosen, cost, missing = _choose(series, style, largest, budget)
-        keep[own[chosen]], room = True, room - cost
-        if len(chosen) < len(own):
-            lost = f"; {missing:,} of the series did not fit at all" if missing else ""
-            page.notes.append(
-                f"Kept {len(chosen):,} of {plural(len(own), style.noun)}, evenly spread up to the last{lost}."
-            )
-    return keep, image_room
+def content_type(kind: Kind, row: dict[str, Any]) -> str:
+    """It goes by the bytes and never by what the log claims, so it is never a type that a browser runs."""
+    if kind == Kind.IMAGES:
+        return str(row["content_type"])
+    return next((name for magic, name in _SOUNDS.items() if row["data"].startswith(magic)), "audio/wav")
 
 
 def _cells(column: pa.Array) -> list[Any]:
@@ -144,44 +82,85 @@ def _cells(column: pa.Array) -> list[Any]:
     return np.split(arrow.to_numpy(column.values), arrow.to_numpy(column.offsets))[1:-1]
 
 
-def _decoded(reader: LogReader, located: Located) -> Iterator[tuple[Kind, Batch, list[pa.Array]]]:
-    by_kind = located.select(np.argsort(located.points.kind, kind="stable"))
-    for batch in reader.fetch(reader.event_files, by_kind, reader.damage):
-        kind = Kind(batch.points.kind[0])
-        yield kind, *CONTENTS[kind].columns(batch)
-    reader.damage.warn()
+def decoded(snapshot: Snapshot, located: Located, damage: DamageLog) -> Iterator[Value]:
+    """Each of these values, in turn. One that is not valid has no rows, and goes into `damage`."""
+    for batch in snapshot.fetch(located, damage):
+        content = CONTENTS[Kind(batch.points.kind[0])]
+        valid, columns = content.columns(batch)
+        rows = [dict(zip(content.fields, row, strict=True)) for row in zip(*map(_cells, columns), strict=True)]
+        for start, stop in pairwise([*valid.rows.searchsorted(batch.rows).tolist(), len(rows)]):
+            yield rows[start:stop]
 
 
-def _frames(
-    image_room: int, decoded: tuple[Kind, Batch, list[pa.Array]]
-) -> list[tuple[Kind, int, int, dict[str, Any]]]:
-    """Each value's kind, tag, run and frame."""
-    (kind, batch, columns), frames = decoded, []
-    rows = batch.points
-    cells = [dict(zip(CONTENTS[kind].fields, row, strict=True)) for row in zip(*map(_cells, columns), strict=True)]
-    with np.errstate(invalid="ignore", over="ignore"):
-        for first, stop in pairwise([*np.unique(batch.rows, return_index=True)[1], len(cells)]):
-            tag, run, step = (int(column[first]) for column in (rows.tag, rows.run, rows.step))
-            frames.append((kind, tag, run, {"step": step, **_STYLES[kind].frame(cells[first:stop], image_room)}))
-    return frames
+def _kind(question: Question) -> Kind:
+    return Kind.named(question.choice("kind", *map(str, DRAWN_KINDS[1:])))
 
 
-def frames_of(reader: LogReader, rows: Located, page: Page) -> dict[str, Any]:
-    """For each kind, a card for each tag."""
-    if not len(rows.size):
-        return {}
-    keep, image_room = _plan(rows, page)
-    cards: dict[tuple[Kind, str], dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    made, reduced = 0, Counter[Kind]()
-    batches = ordered_map(partial(_frames, image_room), _decoded(reader, rows.select(keep)), CORES)
-    for kind, number, run, frame in chain.from_iterable(batches):
-        cards[kind, reader.tags.names[number]][run].append(frame)
-        made, reduced[kind] = made + 1, reduced[kind] + frame.get("reduced", 0)
-    for kind, count in (+reduced).items():
-        page.notes.append(f"Of the {_STYLES[kind].noun}s, {count:,} {_STYLES[kind].reduced}.")
-    if lost := int(keep.sum()) - made:
-        page.notes.append(f"Left out {plural(lost, 'value')} with nothing that could be decoded.")
-    section = defaultdict(list)
-    for (kind, tag), series in sorted(cards.items()):
-        section[str(kind)].append({"tag": tag, "runs": list(series), "frames": page.add_json(list(series.values()))})
-    return dict(section)
+def steps(snapshot: Snapshot, question: Question) -> dict[str, Any]:
+    runs = whole_numbers(question.get("runs", list))
+    series = snapshot.series(_kind(question), question.get("tag", str), runs, ("step", "wall_time"))
+    if len(logged := series.columns["step"]) > MAX_STEPS:
+        raise LimitError(f"one request may have at most {MAX_STEPS:,} steps; choose fewer runs")
+    superseded = ~snapshot.latest(series)
+    return {
+        "series": [
+            {"run": run, "steps": logged[rows], "superseded": superseded[rows], "logged": rows.stop - rows.start}
+            for run, rows in series.rows_by_run().items()
+        ]
+    }
+
+
+def _values(snapshot: Snapshot, series: Series, rows: Index) -> Iterator[Value | TfwireError]:
+    """A file that has changed or a value that is not valid spoils only its own frames."""
+    located, damage, done = snapshot.located(series, rows), DamageLog(), 0
+    if located.size.sum() > MAX_BYTES:
+        raise LimitError(f"the values of one request may have at most {format_bytes(MAX_BYTES)}")
+    try:
+        for value in decoded(snapshot, located, damage):
+            done += 1
+            yield value or DamagedFileError(str(damage.found[-1]) if damage.found else "the value is empty")
+    except TfwireError as error:
+        for at in range(done, len(rows)):
+            yield from _values(snapshot, series, rows[at : at + 1]) if len(rows) > 1 else [error]
+
+
+def frames(snapshot: Snapshot, question: Question) -> dict[str, Any]:
+    kind, pairs = _kind(question), list(map(whole_numbers, question.items("frames", MAX_FRAMES)))
+    if any(len(pair) != 2 for pair in pairs):
+        raise UsageError("a frame is given as its run and its index")
+    wanted = np.array(pairs, np.int64).reshape(-1, 2)
+    series = snapshot.series(kind, question.get("tag", str), wanted[:, 0])
+    rows_of = series.rows_by_run()
+    spans = [(range(rows_of[run].start, rows_of[run].stop) if run in rows_of else [], n) for run, n in wanted.tolist()]
+    rows = [own[index] if index < len(own) else -1 for own, index in spans]
+    found = np.unique([row for row in rows if row >= 0]).astype(np.int64)
+    made: dict[int, Frame] = {-1: {"error": "this value is no longer in the logs"}}
+    runs = series.runs.repeat(series.sizes)
+    for row, value in zip(found.tolist(), _values(snapshot, series, found), strict=True):
+        # The key names the record and not its index, so it never comes to stand for another value.
+        place = (kind, series.tag, runs[row], *(series.columns[name][row] for name in ("offset", "checksum", "within")))
+        address = f"api/media?key={'-'.join(str(int(number)) for number in place)}-{{}}".format
+        frame = {"error": str(value)} if isinstance(value, TfwireError) else frame_of(kind, value, address)
+        made[row] = {"step": int(series.columns["step"][row]), **frame}
+    return {"frames": [made[row] for row in rows]}
+
+
+def media(snapshot: Snapshot, key: str) -> tuple[str, bytes]:
+    """The content type and the bytes of an image or clip, by the key in its address."""
+    parts, missing = key.split("-"), UnknownNameError("this image or sound is not in the logs")
+    if len(parts) != 7 or not all(part.isdecimal() and len(part) < 19 for part in parts):
+        raise missing
+    kind, tag, run, offset, checksum, within, index = map(int, parts)
+    if kind not in (Kind.IMAGES, Kind.AUDIO) or tag >= len(snapshot.tags):
+        raise missing
+    series = snapshot.series(Kind(kind), snapshot.selection.tags.names[tag], np.array([run]))
+    columns = series.columns
+    rows = np.flatnonzero(
+        (columns["offset"] == offset) & (columns["checksum"] == checksum) & (columns["within"] == within)
+    )
+    for value in _values(snapshot, series, rows[:1]):
+        if isinstance(value, TfwireError):
+            raise value
+        if index < len(value):
+            return content_type(Kind(kind), value[index]), value[index]["data"]
+    raise missing

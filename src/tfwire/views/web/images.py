@@ -1,20 +1,16 @@
-"""Logged images as data URLs of a bounded size."""
+"""Scaling down the logged images that are too large for a report."""
 
 from __future__ import annotations
 
-import base64
 import io
 
-# Decoding takes four bytes for each.
+# Decoding takes four bytes for each pixel.
 MAX_PIXELS = 64_000_000
 _LONGEST_SIDE, _SHORTEST_SIDE = 1280, 24
 
 
-def data_url(content_type: str, data: bytes) -> str:
-    return f"data:{content_type};base64,{base64.b64encode(data).decode()}"
-
-
-def _smaller(data: bytes, room: int) -> str | None:
+def fitted_image(data: bytes, room: int) -> tuple[str, bytes] | None:
+    """The content type and bytes of a smaller copy that takes about `room` at most, or None if this is no image."""
     from PIL import Image
 
     try:
@@ -31,12 +27,5 @@ def _smaller(data: bytes, room: int) -> str | None:
         image.thumbnail((max(side, _SHORTEST_SIDE),) * 2)
         image.save(encoded := io.BytesIO(), "WEBP", quality=80, method=0)
         if encoded.tell() <= room or side <= _SHORTEST_SIDE:
-            return data_url("image/webp", encoded.getvalue())
+            return "image/webp", encoded.getvalue()
         side = max(image.size) * 0.9 * (room / encoded.tell()) ** 0.5
-
-
-def fitted_image(content_type: str, data: bytes, room: int) -> tuple[str | None, bool]:
-    """An image in at most `room` bytes, or None if it is not one; and whether it had to be made smaller."""
-    if not content_type.startswith("image/"):
-        return None, False
-    return (data_url(content_type, data), False) if len(data) <= room else (_smaller(data, room), True)
