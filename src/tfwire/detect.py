@@ -161,18 +161,3 @@ def holds_instead_of_logs(location: Location) -> str:
     with suppress(TfwireError):
         return describe(search([location]).findings)
     return ""
-
-
-DESCRIPTIONS = {kind: f"a {noun}" for kind, noun in NOUNS.items()} | {"memory": "memory records"}
-
-
-def other_kinds(location: Location) -> list[Holding]:
-    with suppress(TfwireError):
-        return [finding.kind for finding in search([location]).findings]
-    return []
-
-
-def detect(location: Location) -> dict[str, Listing | Location]:
-    inventory = search([location])
-    found: dict[str, Listing | Location] = {"logs": inventory.logs} if inventory.logs else {}
-    return found | {finding.kind: location for finding in inventory.findings}
