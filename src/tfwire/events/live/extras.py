@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from tfwire.events.analysis.hparam_sources import TEXT_TAGS, HparamSets
-from tfwire.events.decode.parsing import parse_values
-from tfwire.events.kinds import Kind
+from tfwire.events.analysis.hparam_sources import FILE_NAMES, TEXT_TAGS, Hparams, HparamSets
+from tfwire.events.analysis.hparams import logged_sets
 from tfwire.events.live.snapshot import Extras
-from tfwire.protos import Event, Summary
+from tfwire.protos import Event
 from tfwire.wire.scan import key_of
 
 if TYPE_CHECKING:
@@ -39,8 +37,10 @@ def _holding(batch: Batch, files: list[EventFile], keys: Iterable[int], above: i
 class ExtrasCollector:
     def __init__(self) -> None:
         self._sets = HparamSets()
-        # By run and file: the values with hyperparameters, from which a run's are made again when one file goes.
-        self._values: dict[str, dict[str, list[Summary.Value]]] = defaultdict(dict)
+        # By run: the file and source of each logged set, from which the run's are made again when one file goes.
+        self._logged: dict[str, list[tuple[str, str, Hparams]]] = defaultdict(list)
+        # By run: why a file of hyperparameters beside its logs could not be read.
+        self._problems: dict[str, list[str]] = {}
         self._graphs, self._traces = dict[str, "EventFile"](), dict[str, "EventFile"]()
         self._embeddings, self._changes = set[str](), Counter[str]()
         self._extras, self._sets_changed = Extras(), False
@@ -48,22 +48,11 @@ class ExtrasCollector:
     def add(self, batch: Batch, files: list[EventFile]) -> None:
         self._graphs |= _holding(batch, files, _GRAPHS)
         self._traces |= _holding(batch, files, [_TRACE], _EMPTY_TRACE)
-        if not batch.points.kind.any():
-            return
-        chosen, texts = batch.points.kind == Kind.HPARAMS, np.flatnonzero(batch.points.kind == Kind.TEXT)
-        chosen[texts] = [batch.tags[tag] in TEXT_TAGS for tag in batch.points.tag[texts].tolist()]
-        for number in np.unique(batch.points.file[chosen]).tolist():
-            own = np.flatnonzero(chosen)
-            self._add_values(files[number], batch.select(own[batch.points.file[own] == number]))
-
-    def _add_values(self, file: EventFile, batch: Batch) -> None:
-        def take(value: Summary.Value) -> Iterator[tuple[()]]:
-            self._sets.add_value(file.run, value)
-            self._values[file.run].setdefault(file.name, []).append(value)
-            yield ()
-
-        parse_values(batch, take)
-        self._sets_changed = True
+        for number, source, hparams in logged_sets(batch) if batch.points.kind.any() else ():
+            file = files[number]
+            self._logged[file.run].append((file.name, source, hparams))
+            self._sets.add(file.run, source, hparams)
+            self._sets_changed = True
 
     def look_beside(self, files: Iterable[EventFile]) -> None:
         """Read what lies beside these changed files.
@@ -74,7 +63,11 @@ class ExtrasCollector:
         folders = {file.run: file.location for file in files}
         self._changes.update(folders.keys())
         due = {run: file.parent for run, file in folders.items() if self._changes[run].bit_count() == 1}
-        self._sets.add_files(due)
+        problems = self._sets.add_files(due)
+        for run, folder in due.items():
+            self._problems.pop(run, None)
+            if own := [text for text in problems if text.startswith(tuple(f"{folder / name}:" for name in FILE_NAMES))]:
+                self._problems[run] = own
         self._embeddings.update(run for run, at in due.items() if at.is_local and (at / _PROJECTOR_CONFIG).exists())
         self._sets_changed |= bool(due)
 
@@ -82,13 +75,13 @@ class ExtrasCollector:
         for file in files:
             self._graphs.pop(file.name, None)
             self._traces.pop(file.name, None)
-            self._values[file.run].pop(file.name, None)
+            self._problems.pop(file.run, None)
             self._embeddings.discard(file.run)
             self._changes.pop(file.run, None)
             self._sets.forget(file.run)
-            for values in self._values[file.run].values():
-                for value in values:
-                    self._sets.add_value(file.run, value)
+            self._logged[file.run] = [one for one in self._logged[file.run] if one[0] != file.name]
+            for _, source, hparams in self._logged[file.run]:
+                self._sets.add(file.run, source, hparams)
         self._sets_changed = True
 
     def extras(self, damage: Iterable[Damage], problems: tuple[str, ...]) -> Extras:
@@ -98,7 +91,7 @@ class ExtrasCollector:
             tuple(self._traces.values()),
             tuple(sorted(self._embeddings)),
             tuple(damage),
-            problems,
+            (*problems, *chain(*self._problems.values())),
         )
         self._extras, self._sets_changed = self._extras if new == self._extras else new, False
         return self._extras

@@ -78,8 +78,7 @@ class Catalogue:
         self._trials = {
             name: run for name, run in found.by_name.items() if any(part.folder in self.runs for part in run.parts)
         }
-        self.notes = [f"Groups have {note.partition('; --apart')[0]}." for note in found.notes if "--apart" in note]
-        self.notes += [note for note in found.notes if "--apart" not in note]
+        self.notes = [f"Groups have {found.joined}."] * bool(found.joined) + found.notes
         self.members = {
             self.runs[part.folder]: Member(trial, place, part)
             for trial, run in enumerate(self._trials.values())

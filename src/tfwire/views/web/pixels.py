@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
 from tfwire.arrays.grouping import group_rows
-from tfwire.views.thinning import _first_in_each
+from tfwire.views.thinning import extreme_rows
 
 # A pixel column keeps its first, last, lowest and highest point.
 _PER_COLUMN = 4
@@ -24,13 +24,6 @@ class Axis(NamedTuple):
     log: bool
     # None keeps every point.
     columns: int | None
-
-
-def extreme_rows(values: NDArray[Any], starts: Index) -> Index:
-    lengths, finite = np.diff(starts, append=len(values)), np.isfinite(values)
-    numbers = values if finite.all() else np.where(finite, values, np.nan)
-    marks = [numbers == extreme.reduceat(numbers, starts).repeat(lengths) for extreme in (np.fmin, np.fmax)]
-    return np.concatenate([_first_in_each(marked, starts) for marked in (*marks, ~finite)])
 
 
 def sizes_of(rows: Index, sizes: Index) -> Index:

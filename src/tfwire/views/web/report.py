@@ -11,7 +11,7 @@ import numpy as np
 
 from tfwire.detect import Finding, Inventory, search
 from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
-from tfwire.events.analysis.experiment import _with_their_parts as with_their_parts
+from tfwire.events.analysis.experiment import with_their_parts
 from tfwire.events.analysis.hparams import input_files
 from tfwire.events.kinds import Kind
 from tfwire.events.live.changes import Watcher
