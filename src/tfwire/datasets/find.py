@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
@@ -26,7 +26,7 @@ _OTHER_NAME = re.compile(
 )
 _SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d+)-of-(?P<count>\d+)(?P<suffix>.*)", re.DOTALL)
 _AT_COUNT = re.compile(r"(?P<stem>.+)@(?P<count>\d+)(?P<suffix>(\..*)?)", re.DOTALL)
-_TFDS_SHARD = re.compile(r"[^-]+-(?P<split>.+)\.tfrecord-\d+-of-\d+")
+TFDS_SHARD = re.compile(r"[^-]+-(?P<split>.+)\.tfrecord-(?P<number>\d+)-of-(?P<count>\d+)")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|eval|dev)(?![a-z])", re.IGNORECASE)
 _GLOB = re.compile(r"[*?\[]")
 # A search gives up on files whose names say nothing after so many that held no records.
@@ -115,7 +115,7 @@ def _grouped(shards: list[Entry], tfds: Location | None, folder_split: str | Non
         groups[parts.group("stem", "count", "suffix") if parts else _split_word(shard.location.name)].append(shard)
     for group in groups.values():
         first = group[0].location
-        described = _TFDS_SHARD.fullmatch(first.name) if tfds else None
+        described = TFDS_SHARD.fullmatch(first.name) if tfds else None
         split = described["split"] if described else _split_word(first.name) or folder_split
         if parts := _SHARD.fullmatch(first.name):
             path = first.parent / f"{parts['stem']}@{int(parts['count'])}{parts['suffix']}"
@@ -163,7 +163,7 @@ def _among(files: list[Entry], expected: Callable[[Location], bool]) -> list[Dat
     """The data sets of files that the user chose. A shard is missing only if the choice would have included it."""
     found = []
     for folder, shards in _by_folder(files).items():
-        described = _TFDS_SHARD.fullmatch(shards[0].location.name) and all((folder / n).find() for n in TFDS_FILES)
+        described = TFDS_SHARD.fullmatch(shards[0].location.name) and all((folder / n).find() for n in TFDS_FILES)
         for dataset in _grouped(shards, folder if described else None):
             path = str(dataset.shards[0].location) if len(files) == 1 else dataset.path
             found.append(dataset._replace(path=path, missing=list(filter(expected, dataset.missing))))
@@ -183,7 +183,9 @@ def _by_pattern(location: Location) -> list[DataSet]:
         return _among(sorted(exact or shards, key=_natural_order), lambda _: True)
     matches = _glob(location)
     prober = _Prober(bounded=False)
-    shards = [shard for files in _by_folder(e for e in matches if not e.is_dir).values() for shard in prober.shards(files)]
+    shards = [
+        shard for files in _by_folder(e for e in matches if not e.is_dir).values() for shard in prober.shards(files)
+    ]
     folders = [entry.location for entry in sorted(matches, key=_natural_order) if entry.is_dir]
     found = [dataset for folder in folders for dataset in find_datasets(folder, folder.walk(), bounded=False)]
     found += _among(shards, lambda shard: fnmatchcase(shard.name, location.name))
@@ -204,6 +206,10 @@ def _one_split(found: list[DataSet], split: str | None, where: object) -> list[D
     """Reading a whole folder must not mix its training and test records, or two versions of one data set."""
     if len(described := sorted({str(dataset.tfds) for dataset in found if dataset.tfds})) > 1:
         raise UsageError(f"{where}: holds several TFDS data sets; name one of {first_few(described, 5)}")
+    series = Counter(re.sub(r"@\d+(?=[^@]*$)", "@N", dataset.path) for dataset in found if "@" in dataset.path)
+    for name, count in series.items():
+        if count > 1 and "@N" in name:
+            raise UsageError(f"{where}: holds {name} with {count} different N, perhaps written twice; name one of them")
     if split is None and len({dataset.split for dataset in found}) > 1:
         names = list(dict.fromkeys(dataset.split or dataset.path for dataset in found))
         raise UsageError(
@@ -221,7 +227,9 @@ def _resolve(location: Location, split: str | None) -> list[DataSet]:
     elif not (found := _by_pattern(location)) and not _glob(location):
         raise location.failure(FileNotFoundError())
     if not found:
-        hint = "; TFDS can also store ArrayRecord or Parquet files" if entry and (location / TFDS_FILES[1]).find() else ""
+        hint = (
+            "; TFDS can also store ArrayRecord or Parquet files" if entry and (location / TFDS_FILES[1]).find() else ""
+        )
         raise TfwireError(f"{location}: holds no TFRecord files{hint}")
     return found
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,13 @@ WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _HEAD_BYTES = 4096
 # An Event starts with the key of its time, step or file version. No Example has these keys.
 _EVENT_STARTS = (b"\x09", b"\x10", b"\x1a")
+
+
+_MEDIA = re.compile(
+    rb"(?P<jpg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<gif>GIF8[79]a)|RIFF....(?:(?P<webp>WEBP)|(?P<wav>WAVE))"
+    rb"|(?P<flac>fLaC)|(?P<ogg>OggS)|(?P<mp3>ID3)|....(?P<mp4>ftyp)|(?P<npy>\x93NUMPY)|(?P<tif>II\*\x00|MM\x00\*)",
+    re.DOTALL,
+)
 
 
 class Probe(NamedTuple):
@@ -38,6 +46,11 @@ def _decompressed(head: bytes) -> tuple[Compression | None, bytes]:
         content = b""
     # A damaged plain file may start as ZLIB does by chance, so that takes more evidence than GZIP's magic number.
     return (compression, content) if compression == "gzip" or stream.eof or _starts_record(content) else (None, head)
+
+
+def media_suffix(data: bytes | memoryview) -> str | None:
+    """The suffix of a file that starts with these bytes, for the formats that data sets often hold."""
+    return match.lastgroup if (match := _MEDIA.match(data)) else None
 
 
 def probe(location: Location) -> Probe:

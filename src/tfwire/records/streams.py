@@ -6,20 +6,22 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from tfwire.errors import LimitError
 from tfwire.files import Location
 from tfwire.records.damage import CUT_OFF, DAMAGED, Damage, DamageLog
 from tfwire.records.places import Chunk, Places
 from tfwire.wire.framing import Records, frame_bytes
 from tfwire.wire.headers import FOLLOW_FROM_BYTES
-from tfwire.wire.records import HEADER_SIZE, LENGTH, OVERHEAD
+from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, OVERHEAD
 
 
 def frame_stream(
-    blocks: Iterable[bytes], location: Location, damage: DamageLog, file: int = 0
+    blocks: Iterable[bytes], location: Location, damage: DamageLog, file: int = 0, largest: int = MAX_PAYLOAD
 ) -> Iterator[Chunk[Records]]:
     """About one chunk for each block, so give blocks of a few MiB. Offsets count the bytes of the stream.
 
-    `location` names the file in damage, and `file` is the number that the chunks give it.
+    `location` names the file in damage, and `file` is the number that the chunks give it. A record has to be held
+    whole, so one of more than `largest` bytes is refused by its header.
     """
     # `held` has the `size` bytes from offset `base` on, which start with a record that needs `needed` bytes.
     held, size, base, needed = list[bytes](), 0, 0, HEADER_SIZE
@@ -44,6 +46,10 @@ def frame_stream(
             used, needed = max(reached - base, size - HEADER_SIZE + 1), HEADER_SIZE
         else:
             used, needed = outcome.cut_from, LENGTH.unpack_from(data, outcome.cut_from)[0] + OVERHEAD
+            if needed - OVERHEAD > largest:
+                raise LimitError(
+                    f"{location}: a record of {needed - OVERHEAD:,} bytes is past the limit of {largest:,}"
+                )
         held, size, base = [data[used:]], size - used, base + used
     if (end := base + size) > reached:
         cut_off = needed > HEADER_SIZE or end - reached < HEADER_SIZE

@@ -283,6 +283,10 @@ class Fields:
         starts, ends = _ascending([found.starts for found in parts]), _ascending([found.ends for found in parts])
         return _ascending([found.rows for found in parts]), self.messages.cut(starts, ends)
 
+    def rounds(self, key: int) -> list[tuple[Index, Spans]]:
+        """As `every`, without the cost of sorting: in the groups that the walk found, each of which ascends."""
+        return [(found.rows, self.messages.cut(found.starts, found.ends)) for found in self._find(key)]
+
     def numbers(self, key: int) -> tuple[Index, Spans]:
         """As `every`, for a list of numbers. A span holds one of them or, where they are packed, any number."""
         return self.every(key, key & ~7 | LEN)

@@ -1,0 +1,110 @@
+"""The content of GZIP and ZLIB files, a block at a time or from any offset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from zlib_ng import zlib_ng
+
+from tfwire.errors import DamagedFileError
+from tfwire.records.damage import CUT_OFF, DAMAGED
+from tfwire.records.places import RecordFile
+
+# zlib's `wbits` that takes either kind of stream by its header.
+_EITHER = 32 + 15
+# A call copies the input that it does not get to, so it is given little. A store is asked for more at a time.
+_FEED_BYTES, _REMOTE_READ_BYTES = 1 << 18, 1 << 22
+
+
+class Decompressor:
+    """Reads a file from its start. It holds no open file, so it can be copied, and it survives a fork."""
+
+    def __init__(self, file: RecordFile) -> None:
+        self._file = file
+        self._stream: Any = zlib_ng.decompressobj(_EITHER)
+        # How many bytes of the file have been read, and those of them that the stream has yet to take.
+        self._read, self._input = 0, memoryview(b"")
+        # How many bytes of content have been given.
+        self.position = 0
+        # Why the content ended early, once it has.
+        self.fault: str | None = None
+
+    def copy(self) -> Decompressor:
+        twin = copy(self)
+        twin._stream, twin._read, twin._input = self._stream.copy(), self._read - len(self._input), memoryview(b"")
+        return twin
+
+    def _refill(self) -> None:
+        location = self._file.location
+        size = min(_FEED_BYTES if location.is_local else _REMOTE_READ_BYTES, self._file.size - self._read)
+        if size:
+            self._input = memoryview(bytearray(size))
+            location.read_into(self._input, self._read)
+            self._read += size
+
+    def _step(self, most: int) -> bytes | None:
+        """Some content, which may be none yet, or None at the end."""
+        if not self._input:
+            self._refill()
+        if self._stream.eof:
+            if not self._input:
+                return None
+            # Files that were joined with `cat` are several streams.
+            self._stream = zlib_ng.decompressobj(_EITHER)
+        fed, before = self._input[:_FEED_BYTES], self._stream.copy()
+        try:
+            content: bytes = self._stream.decompress(fed, most)
+        except zlib_ng.error:
+            self.fault = DAMAGED
+            return _until_fault(before, fed)
+        left = self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
+        self._input = self._input[len(fed) - len(left) :]
+        if not (fed or content or self._stream.eof):
+            self.fault = CUT_OFF
+        return content
+
+    def read(self, size: int) -> bytes:
+        """The next `size` bytes, or fewer at the end."""
+        parts, left = [], size
+        while left > 0 and not self.fault and (content := self._step(left)) is not None:
+            parts.append(content)
+            left -= len(content)
+        self.position += size - left
+        return b"".join(parts)
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        while block := self.read(size):
+            yield block
+
+
+def _until_fault(stream: Any, data: memoryview) -> bytes:
+    """A call that fails returns none of its content, so the input is given again a byte at a time."""
+    content = bytearray()
+    with suppress(zlib_ng.error):
+        for start in range(len(data)):
+            content += stream.decompress(data[start : start + 1])
+    return bytes(content)
+
+
+class Bookmarks:
+    """Reads the content at any offset, from the nearest of the states that earlier reads have passed and kept."""
+
+    def __init__(self, file: RecordFile, spacing: int) -> None:
+        self._file, self._spacing = file, spacing
+        # The states at the multiples of the spacing. Each takes about 45 KB.
+        self._states = {0: Decompressor(file)}
+
+    def read(self, offset: int, size: int) -> bytes:
+        wanted = offset // self._spacing
+        number = min(wanted, len(self._states) - 1)
+        stream = self._states[number].copy()
+        for passed in range(number + 1, wanted + 1):
+            stream.read(self._spacing)
+            self._states[passed] = stream.copy()
+        stream.read(offset - stream.position)
+        if len(data := stream.read(size)) < size:
+            raise DamagedFileError(f"{self._file.location}: the file has changed since it was opened")
+        return data[:size]
