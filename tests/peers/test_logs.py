@@ -125,14 +125,35 @@ def test_the_graph(logdir):
     assert [node.name for node in tfwire.read_graphs(logdir)["tf1"].node] == ["fed"]
 
 
-def test_latest_is_what_the_rust_loader_shows(tmp_path):
-    with SummaryWriter(str(tmp_path)) as writer:
-        for index in range(400):
-            writer.add_scalar(f"tag{index % 3}", index, index // 3 - int(RNG.choice([0, 0, 0, 1, 20])))
-    ours = {}
-    for run, tag, step, value in points(tfwire.read_scalars(tmp_path, latest=True), "run", "tag", "step", "value"):
-        ours.setdefault((run, tag), []).append((step, value))
-    assert ours == rust_series(tmp_path)
+def latest_series(logdir):
+    found = {}
+    for run, tag, step, value in points(tfwire.read_scalars(logdir, latest=True), "run", "tag", "step", "value"):
+        found.setdefault((run, tag), []).append((step, value))
+    return found
+
+
+def test_after_real_resumes_latest_is_what_the_rust_loader_shows(tmp_path):
+    for attempt, steps in enumerate([range(50), range(30, 90), range(89, 95), range(10, 70)]):
+        with SummaryWriter(str(tmp_path), filename_suffix=f".{attempt}") as writer:
+            for step in steps:
+                writer.add_scalar("loss", attempt, step)
+                if step % 30 == 0:
+                    writer.add_scalar("val", attempt, step)
+        # The loader goes by the order of the names, in which the writer's counter may have gone from 9 to 10.
+        next(tmp_path.glob(f"*.*.*.*.*.*.{attempt}")).rename(tmp_path / f"events.out.tfevents.{attempt}")
+    assert latest_series(tmp_path) == rust_series(tmp_path)
+
+
+def test_torch_ranks_and_purge_step(tmp_path):
+    for purge_step, steps in [(None, range(9)), (5, range(5, 7))]:
+        ranks = [SummaryWriter(str(tmp_path), purge_step=purge_step) for _ in range(3)]
+        for step in steps:
+            for rank, writer in enumerate(ranks):
+                writer.add_scalar("loss", rank + 10 * bool(purge_step), step)
+        for writer in ranks:
+            writer.close()
+    expected = [(step, rank + 10 * (step >= 5)) for step in range(7) for rank in range(3)]
+    assert sorted(latest_series(tmp_path)[".", "loss"]) == expected
 
 
 @pytest.mark.parametrize("series", [python_series, rust_series])

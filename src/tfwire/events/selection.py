@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -65,7 +65,9 @@ class Selection:
         self._wanted_tag = np.zeros(0, bool)
         self._seen_tag = np.zeros(0, bool)
 
-    def scan_points(self, reader: ChunkReader[EventFile], executor: Executor | None = None) -> Iterator[Points]:
+    def scan_points(
+        self, reader: ChunkReader[EventFile], executor: Executor | None = None
+    ) -> Generator[Points, None, None]:
         """The points of the chosen kinds and tags, whatever their step, a chunk at a time."""
         runs = self._open(reader)
         with closing(reader.read(decode_values, executor)) as chunks:
@@ -73,7 +75,9 @@ class Selection:
                 points, wanted, _ = self._points(reader, runs, chunk, chunk.content)
                 yield points.select(wanted)
 
-    def scan_batches(self, reader: ChunkReader[EventFile], executor: Executor | None = None) -> Iterator[Batch]:
+    def scan_batches(
+        self, reader: ChunkReader[EventFile], executor: Executor | None = None
+    ) -> Generator[Batch, None, None]:
         """The same points with their messages. There is one batch for each chunk, even if it has no point."""
         runs = self._open(reader)
         with closing(reader.read(parse_records, executor)) as chunks:

@@ -23,9 +23,8 @@ from tfwire.records.damage import CUT_OFF, DAMAGED, Damage, DamageLog
 from tfwire.records.lookalikes import other_format
 from tfwire.records.places import Chunk, Places, RecordFile
 from tfwire.records.plan import Planner, Task
-from tfwire.wire.framing import Allocate, Bytes, Fetched, Outcome, Records, frame_pieces, frame_unchecked
+from tfwire.wire.framing import Bytes, Fetched, Outcome, Records, frame_pieces, frame_unchecked
 from tfwire.wire.records import HEADER_SIZE
-from tfwire.wire.spans import Recycler, allocate
 
 T = TypeVar("T")
 F = TypeVar("F", bound=RecordFile, covariant=True)
@@ -45,7 +44,7 @@ class _Loaded(NamedTuple, Generic[T]):
     content: T
 
 
-def _fetch(task: Task, buffer_for: Allocate = allocate) -> tuple[Fetched, dict[int, AccessError]]:
+def _fetch(task: Task) -> tuple[Fetched, dict[int, AccessError]]:
     """A file that is forbidden or gone reads as zeros, which hold no record. Other failures may pass, so they raise."""
     failures = {}
 
@@ -57,7 +56,7 @@ def _fetch(task: Task, buffer_for: Allocate = allocate) -> tuple[Fetched, dict[i
                 raise
             buffer[:], failures[piece] = 0, error
 
-    return Fetched(task.pieces, read_into, buffer_for), failures
+    return Fetched(task.pieces, read_into), failures
 
 
 def _load(decode: Decode[T], task: Task) -> _Loaded[T]:
@@ -71,8 +70,7 @@ def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resu
 
     The helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
     """
-    recycler = Recycler()
-    fetches = in_order(helpers, lambda task: (task, *_fetch(task, recycler)), tasks, helper_count())
+    fetches = in_order(helpers, lambda task: (task, *_fetch(task)), tasks, helper_count())
     upcoming = next(fetches, None)
     while upcoming:
         task, fetched, failures = upcoming

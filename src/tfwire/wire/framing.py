@@ -26,7 +26,6 @@ from tfwire.wire.varint import unaligned
 Bytes = NDArray[np.uint8]
 # read_into(piece number, buffer, offset) fills a buffer from that piece's file.
 ReadInto = Callable[[int, Bytes, int], None]
-Allocate = Callable[[int], Bytes]
 # This much is read past a piece's stop, and usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
 # The buffer has this much further room for the rest of a larger record, so that it seldom has to be copied.
@@ -111,7 +110,7 @@ class Framed(NamedTuple):
 class Fetched:
     """Pieces side by side in one buffer. Only the last may stop short of its file's end."""
 
-    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto, buffer_for: Allocate = allocate) -> None:
+    def __init__(self, pieces: Sequence[Piece], read_into: ReadInto) -> None:
         self.pieces, self.read_into = pieces, read_into
         self.bases = bases = [0, *accumulate(piece.stop - piece.start for piece in pieces)]
         # Add this to a position in the file to get the one in the buffer.
@@ -119,7 +118,7 @@ class Fetched:
         last, displacement = pieces[-1], self.displacements[-1]
         self._filled = min(last.stop + _READ_AHEAD, last.size) + displacement
         self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + displacement
-        self.buffer = buffer_for(self._room)
+        self.buffer = allocate(self._room)
         for index, stop in enumerate([*bases[1:-1], self._filled]):
             if stop > bases[index]:
                 read_into(index, self.buffer[bases[index] : stop], pieces[index].start)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterator
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -26,27 +24,6 @@ def allocate(size: int) -> NDArray[np.uint8]:
     buffer = np.empty(size + PADDING, np.uint8)
     buffer[size:] = 0
     return buffer
-
-
-class Recycler:
-    """As `allocate`, for a series of large buffers. Fresh memory costs about as much as reading into it."""
-
-    def __init__(self) -> None:
-        self._free: SimpleQueue[NDArray[np.uint8]] = SimpleQueue()
-
-    def __call__(self, size: int) -> NDArray[np.uint8]:
-        try:
-            block = self._free.get_nowait()
-        except Empty:
-            block = None
-        if block is None or len(block) < size + PADDING:
-            # Room that is never touched costs nothing.
-            block = np.empty(2 * size + PADDING, np.uint8)
-        # Every view of this array keeps it alive, which would not be so for a plain slice of the block.
-        buffer = np.frombuffer(block.data[: size + PADDING], np.uint8)
-        buffer[size:] = 0
-        weakref.finalize(buffer, self._free.put, block)
-        return buffer
 
 
 class Spans:
