@@ -67,7 +67,7 @@ class ExtrasCollector:
         for run, folder in due.items():
             self._problems.pop(run, None)
             if own := [text for text in problems if text.startswith(tuple(f"{folder / name}:" for name in FILE_NAMES))]:
-                self._problems[run] = own
+                self._problems[run] = [f"{text}; its hyperparameters are left out" for text in own]
         self._embeddings.update(run for run, at in due.items() if at.is_local and (at / _PROJECTOR_CONFIG).exists())
         self._sets_changed |= bool(due)
 

@@ -89,7 +89,7 @@ class LiveIndex:
             pass
 
     def _take(self, changes: Changes) -> None:
-        self._drop([*changes.gone, *changes.replaced])
+        neighbours = self._drop([*changes.gone, *changes.replaced])
         numbers = np.array([self._number(file) for file in changes.files], np.int64)
         done, total = 0, sum(file.size for file in changes.files) - sum(changes.starts)
         pause = _FIRST_PAUSE
@@ -105,7 +105,7 @@ class LiveIndex:
                     pause = min(2 * pause, _LONGEST_PAUSE)
                     due = time.monotonic() + pause
         if self._extras:
-            self._extras.look_beside(changes.files)
+            self._extras.look_beside([*neighbours, *changes.files])
 
     def _number(self, file: EventFile) -> int:
         if file.name not in self._numbers:
@@ -113,9 +113,10 @@ class LiveIndex:
             self._files.append(file)
         return self._numbers[file.name]
 
-    def _drop(self, names: list[str]) -> None:
+    def _drop(self, names: list[str]) -> list[EventFile]:
+        """Remove the rows of these files. Returns the other files of their runs."""
         if not (numbers := [self._numbers.pop(name) for name in names if name in self._numbers]):
-            return
+            return []
         self._fill_stores()
         self._selection.sessions.forget(names)
         sessions = np.flatnonzero(np.isin(self._file_of, numbers))
@@ -124,6 +125,8 @@ class LiveIndex:
         self._changed_tags.append(np.arange(len(self._selection.tags.names)))
         if self._extras:
             self._extras.forget([self._files[number] for number in numbers])
+        runs = {self._files[number].run for number in numbers}
+        return [file for number in self._numbers.values() if (file := self._files[number]).run in runs]
 
     def _add(self, batch: Batch, files: list[EventFile], numbers: Index) -> None:
         points = batch.points

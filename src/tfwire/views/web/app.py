@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from tfwire.errors import LimitError, MissingFileError, TfwireError, UnknownNameError, UsageError
 from tfwire.files.system import THREADS
+from tfwire.text import printable
 from tfwire.units import format_bytes
 from tfwire.views.web.frontend import document
 
@@ -35,7 +36,8 @@ _MEDIA_HEADERS = {"Content-Security-Policy": "default-src 'none'; sandbox", "Acc
 
 
 def _refusal(_: Request, error: Exception) -> Response:
-    return PlainTextResponse(str(error), next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 422))
+    status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 422)
+    return PlainTextResponse(printable(error), status)
 
 
 async def _question(request: Request) -> object:

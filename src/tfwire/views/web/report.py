@@ -75,11 +75,11 @@ class _Contents:
         # What was wrong with the input, by message.
         self.problems: dict[str, TfwireWarning] = {}
 
-    def leave_out(self, error: TfwireError, consequence: str = "left out") -> None:
+    def leave_out(self, error: TfwireError, consequence: str = "left out: ") -> None:
         if self._strict or isinstance(error, UsageError):
             raise error
         self.failures.append(error)
-        self.problems[f"{consequence}: {error}"] = TfwireWarning(f"{consequence}: {error}")
+        self.problems[f"{consequence}{error}"] = TfwireWarning(f"{consequence}{error}")
 
     @contextmanager
     def noting_warnings(self) -> Iterator[None]:
@@ -102,7 +102,8 @@ class _Contents:
             return LiveIndex(watcher).snapshot
         watcher.warn()
         choices.tags.require_matches("tag", index.snapshot.tags, listing.where)
-        self.problems |= {problem: TfwireWarning(problem) for problem in index.snapshot.extras.problems}
+        for problem in index.snapshot.extras.problems:
+            self.leave_out(TfwireError(problem), "")
         return index.snapshot
 
     def add_logs(self, snapshot: Snapshot, choices: _Choices) -> dict[str, Any]:
@@ -139,7 +140,7 @@ class _Contents:
                 self._fail(finding, error)
                 continue
             if details.failure:
-                self.leave_out(details.failure, "not checked for NaN")
+                self.leave_out(details.failure, "not checked for NaN: ")
             allowance -= details.cost
             tabs[TABS[finding.kind][0]].append({"label": finding.label, **details.entry, "details": len(self.pieces)})
             self.pieces.append(compressed(details.body))
