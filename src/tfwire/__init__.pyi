@@ -10,9 +10,14 @@ from tfwire.checkpoints.ops.summary import summarize_checkpoint as summarize_che
 from tfwire.checkpoints.ops.verify import verify_checkpoint as verify_checkpoint
 from tfwire.checkpoints.save import save_checkpoint as save_checkpoint
 from tfwire.checkpoints.source import TensorInfo as TensorInfo
+from tfwire.datasets.access import Batches as Batches
+from tfwire.datasets.access import Examples as Examples
 from tfwire.datasets.access import open_examples as open_examples
 from tfwire.datasets.reader import read_examples as read_examples
 from tfwire.datasets.reader import scan_examples as scan_examples
+from tfwire.datasets.source import SchemaError as SchemaError
+from tfwire.datasets.summary import summarize_examples as summarize_examples
+from tfwire.datasets.summary import verify_examples as verify_examples
 from tfwire.datasets.writer import write_examples as write_examples
 from tfwire.errors import DamagedFileError as DamagedFileError
 from tfwire.errors import DamageWarning as DamageWarning
@@ -50,6 +55,7 @@ from tfwire.events.summaries import scan_summaries as scan_summaries
 from tfwire.events.verify import verify_logs as verify_logs
 from tfwire.events.writer import SummaryWriter as SummaryWriter
 from tfwire.export.dataset import export_dataset as export_dataset
+from tfwire.export.examples import export_examples as export_examples
 from tfwire.export.media import write_graphs as write_graphs
 from tfwire.export.media import write_media as write_media
 from tfwire.export.pipeline import export_logs as export_logs

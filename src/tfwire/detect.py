@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tfwire.checkpoints.locate import looks_like_checkpoint
 from tfwire.checkpoints.search import find_checkpoints
+from tfwire.datasets.find import DataSet, find_datasets, named_datasets
 from tfwire.errors import AccessError, MissingFileError, TfwireError
 from tfwire.events.plugins import FILE_MARK
 from tfwire.events.runs import Listing, NoLogsError, find_files
@@ -43,6 +45,8 @@ class Finding(NamedTuple):
     named: bool = False
     # Whether it is a checkpoint that has a later one of its series beside it.
     superseded: bool = False
+    # For a data set, what to pass to its reader instead, since one folder may hold several splits.
+    dataset: DataSet | None = None
 
 
 @dataclass
@@ -84,6 +88,14 @@ def _memory_records(folder: Location, files: list[Entry], inventory: Inventory) 
             inventory.problems.append(str(outcome))
 
 
+def _of_dataset(dataset: DataSet, label: Callable[[Location], str], named: bool = False) -> Finding:
+    first = dataset.shards[0].location
+    # Made from a shard's location, which has the store and its credentials.
+    location = first.parent if dataset.path == str(first.parent) else first.parent / os.path.basename(dataset.path)
+    split = f" ({dataset.split})" if dataset.split and dataset.split not in location.name.lower() else ""
+    return Finding("dataset", label(location) + split, location, named, dataset=dataset)
+
+
 def _below(folder: Location, files: list[Entry], inventory: Inventory, whole_paths: bool) -> Iterator[Finding]:
     def label(location: Location) -> str:
         return (str(location) if whole_paths else location.below(folder)) or str(location)
@@ -95,23 +107,30 @@ def _below(folder: Location, files: list[Entry], inventory: Inventory, whole_pat
             inventory.problems.append(checkpoint.problem)
         else:
             yield Finding("checkpoint", label(checkpoint.location), checkpoint.location, False, checkpoint.superseded)
+    for dataset in find_datasets(folder, files):
+        yield _of_dataset(dataset, label)
     for location in _memory_records(folder, files, inventory):
         yield Finding("memory", label(location), location)
 
 
 def _named(location: Location) -> Iterator[Finding]:
     """What a path is in itself. Here a file may have any name."""
+    entry = location.find()
     if looks_like_checkpoint(location):
         yield Finding("checkpoint", str(location), location, named=True)
-    elif (entry := location.find()) and not entry.is_dir and looks_like_memory(location):
+    elif entry and entry.is_dir:
+        return
+    elif datasets := named_datasets(location):
+        yield from (_of_dataset(dataset, str, named=True) for dataset in datasets)
+    elif entry and looks_like_memory(location):
         yield Finding("memory", str(location), location, named=True)
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:
     """Each once, however the paths overlap, and those that were named first."""
-    first = dict[Location, Finding]()
+    first = dict[object, Finding]()
     for finding in sorted(findings, key=lambda finding: not finding.named):
-        first.setdefault(finding.location.absolute(), finding)
+        first.setdefault((finding.location.absolute(), finding.dataset and finding.dataset.split), finding)
     return list(first.values())
 
 

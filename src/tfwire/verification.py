@@ -32,6 +32,10 @@ def _faults(finding: Finding, executor: Executor | None) -> Iterator[Any]:
             from tfwire.checkpoints.ops.verify import verify_checkpoint
 
             yield from verify_checkpoint(finding.location)
+        elif finding.dataset:
+            from tfwire.datasets.summary import verify_examples
+
+            yield from verify_examples(finding.dataset, executor=executor)
         else:
             from tfwire.memory.reader import read_memory
 

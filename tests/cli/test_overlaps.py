@@ -17,6 +17,7 @@ from tfwire.protos import Event, GraphDef
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LOGS = ["logs", "logs/a", f"logs/a/{logs.NAME}", "logs/b/../a", "."]
+DATA = ["data", "data/rows.tfrecord"]
 WEIGHTS = ["models/w", "models/w.index", "models/w.safetensors", "models/w.npz"]
 # Each command with its possible inputs, and the suffix that a new output needs.
 COMMANDS = {
@@ -33,6 +34,10 @@ COMMANDS = {
     "memory": ("memory {}", ["memory.csv"], ".csv"),
     "convert": ("convert {}", WEIGHTS, ""),
     "to safetensors": ("convert {}", WEIGHTS, ".safetensors"),
+    "examples": ("export {} --format jsonl", DATA, ".jsonl"),
+    "files": ("export {} --files x", DATA, ""),
+    "figure": ("plot {}", LOGS, ".svg"),
+    "compare": ("compare {} --metric *:last --format csv", LOGS[:2], ".csv"),
     "average": ("average {} models/v", WEIGHTS[:2], ""),
 }
 NOTES = ["notes.txt", "logs/a/notes.txt", "old/tfevents_backup.tar.gz", "kept/lost+found/1", "models/w.index.bak"]
@@ -47,9 +52,10 @@ def original(tmp_path_factory):
     for number, name in enumerate(["w", "v", "w.safetensors", "w.npz", "w2"]):
         tfwire.save_checkpoint(top / "models" / name, {"x": np.float32([number])})
     tfwire.write_media(tfwire.read_images(top / "old"), top / "media")
+    tfwire.write_examples([{"x": b"1"}], top / "data" / "rows.tfrecord")
     lines = gzip.decompress((EXAMPLES / "memory.log.gz").read_bytes()).splitlines(keepends=True)
     (top / "memory.csv").write_bytes(b"".join(lines[:200]))
-    for name in [*NOTES, "page.html", "table.csv"]:
+    for name in [*NOTES, "page.html", "figure.svg", "table.csv"]:
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(name)
     (top / "empty").mkdir()
@@ -80,7 +86,7 @@ def snapshot(top):
 def is_input(path, source):
     if source.name in ("w", "w.index"):
         return path.name in ("w.index", "w.data-00000-of-00001")
-    return path == source or (path.is_relative_to(source) and path.name == logs.NAME)
+    return path == source or (path.is_relative_to(source) and path.name in (logs.NAME, "rows.tfrecord"))
 
 
 def is_named(path, output):

@@ -22,10 +22,9 @@ from tfwire.datasets.source import Source
 from tfwire.datasets.survey import Survey
 from tfwire.datasets.types import SchemaArg, is_list, kind_of, shape_of, type_of
 from tfwire.errors import UsageError
-from tfwire.export.media import _Folders as FolderNames
+from tfwire.export.media import FolderNames, write_files
 from tfwire.export.tables import table_format, write_table
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_existing, refuse_overlap
-from tfwire.files.workers import map_all
 from tfwire.names import NameFilter, Names
 from tfwire.records.damage import Damage, DamageLog
 from tfwire.wire.spans import Spans
@@ -49,14 +48,6 @@ class _Plan(NamedTuple):
         if self.format == "parquet":
             return field.type
         return type_of([None] * len(shape), pa.float32() if element == pa.float16() else element)
-
-
-def write_files(root: Location, files: list[tuple[str, memoryview]]) -> None:
-    def store(some: list[tuple[str, memoryview]]) -> None:
-        for path, data in some:
-            (root / path).write(data)
-
-    map_all(store, [files[first :: root.concurrency] for first in range(root.concurrency)], root.concurrency)
 
 
 def _into_files(column: pa.Array, records: Index, root: Location, folder: str, numbered: bool = False) -> pa.Array:

@@ -32,7 +32,7 @@ _OURS = re.compile(rf"{re.escape(INDEX)}|[^/]+/graph\.pb|[^/]+/[^/]+/\d+_step-?\
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|", re.IGNORECASE)
 
 
-class _Folders:
+class FolderNames:
     """A different, harmless folder name for each name, also where the file system ignores case."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class _Paths:
     """Numbers the files of each run and tag, and makes their folder."""
 
     def __init__(self, root: Location) -> None:
-        self._root, self._folders = root, _Folders()
+        self._root, self._folders = root, FolderNames()
         self._series: dict[tuple[str, str], tuple[str, Iterator[int]]] = {}
 
     def __call__(self, run: str, tag: str, content_type: str, step: int) -> str:
@@ -79,21 +79,25 @@ def _index_schema(rows: pa.Schema) -> pa.Schema:
     return pa.schema([*fields, ("path", pa.string())])
 
 
+def write_files(root: Location, files: list[tuple[str, memoryview]]) -> None:
+    """Write new files by their paths below `root`, on every core."""
+
+    def store(some: list[tuple[str, memoryview]]) -> None:
+        for path, data in some:
+            (root / path).write(data)
+
+    map_all(store, [files[first :: root.concurrency] for first in range(root.concurrency)], root.concurrency)
+
+
 def _stored(reader: pa.RecordBatchReader, schema: pa.Schema, folder: Location) -> Iterator[pa.RecordBatch]:
     """Write the files of each batch, and give its rows of the index."""
-    path_of, writers = _Paths(folder), folder.concurrency
-
-    def store(files: list[tuple[str, memoryview]]) -> None:
-        for path, data in files:
-            (folder / path).write(data)
-
+    path_of = _Paths(folder)
     for batch in reader:
         # Arrow lists a dictionary array many times slower than plain strings.
         names = (arrow.cast(batch[name], pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
         paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist()))
-        files = list(zip(paths, _files(batch["data"]), strict=True))
         # The next batch is not decoded meanwhile. That would keep the GIL from the writers, who need it often.
-        map_all(store, [files[first::writers] for first in range(min(writers, len(files)))], writers)
+        write_files(folder, list(zip(paths, _files(batch["data"]), strict=True)))
         yield pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)
 
 
@@ -124,7 +128,7 @@ def write_graphs(
     graphs: Mapping[str, GraphDef], output: PathArg, *, overwrite: bool = False, storage_options: StorageOptions = None
 ) -> int:
     """Write each run's graph as RUN/graph.pb, with an index.csv. Returns the number of files."""
-    target, folders = locate(output, storage_options), _Folders()
+    target, folders = locate(output, storage_options), FolderNames()
     paths = [folders("", run) + "graph.pb" for run in graphs]
     with (
         output_folder(target, overwrite, _OURS.fullmatch) as folder,

@@ -6,7 +6,7 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import answer, json_option, note
-from tfwire.errors import TfwireError
+from tfwire.errors import DamagedFileError, TfwireError
 from tfwire.text import printable, strict_json
 from tfwire.units import and_more, first_few
 
@@ -16,27 +16,27 @@ if TYPE_CHECKING:
 
 _LOG_OPTIONS = ("runs", "tags", "steps", "latest", "strict")
 _MOST_LISTED = 40
+# A folder has a data set for each split, and so few are all shown.
+_MOST_DATASETS = 4
 
 
 @click.command("show")
 @click.argument("path")
-@click.option("--as", "kind", type=click.Choice(["logs", "checkpoint", "memory"]), help="Where PATH holds several.")
+@click.option("--as", "kind", type=click.Choice(["logs", "checkpoint", "memory", "dataset"]), help="Of several kinds.")
 @shared.run_option
 @shared.tag_option
 @shared.steps_option
 @shared.latest_option
 @click.option("--best", metavar="TAG", help="Rank the runs by this tag, beside the hyperparameters that differ.")
 @click.option("--by", type=click.Choice(["last", "min", "max"]), help="With --best: which value.  [default: last]")
-@click.option(
-    "--highest/--lowest", "descending", default=None, help="With --best: which is best.  [default: by the tag]"
-)
+@click.option("--highest/--lowest", "descending", default=None, help="With --best: which end is best.")
 @shared.apart_option
-@click.option("--all", "everything", is_flag=True, help="List every series or run, however many.")
+@click.option("--all", "everything", is_flag=True, help="List everything, and read all of a large data set.")
 @click.option("--stats", is_flag=True, help="For a checkpoint: add each tensor's range, mean and NaN count.")
 @shared.strict_option
 @json_option
 def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> None:
-    """Say what PATH is and summarise it: runs and tags, tensors, or memory."""
+    """Say what PATH is and summarise it: runs and tags, tensors, features, or memory."""
     from tfwire.files import locate
 
     location, for_logs = locate(path), any(given[name] for name in ("runs", "tags", "steps", "latest", "best"))
@@ -44,7 +44,8 @@ def command(path: str, kind: Any, stats: bool, as_json: bool, **given: Any) -> N
         raise click.UsageError("--stats is for checkpoints, and the other options given are for logs")
     shared.require("--best", given["best"], "by descending apart")
     kind = kind or ("checkpoint" if stats else "logs" if for_logs else None)
-    show = {"logs": _ranking if given["best"] else _logs, "checkpoint": _checkpoint, "memory": _memory, None: _folder}
+    logs = _ranking if given["best"] else _logs
+    show = {"logs": logs, "checkpoint": _checkpoint, "memory": _memory, "dataset": _datasets, None: _folder}
     # Asked for logs, there is no need to look into any other file.
     kind, source, notes = ("logs", location, []) if kind == "logs" else _choose(location, kind, given["strict"])
     with shared.naming_other_kinds():
@@ -73,6 +74,8 @@ def _choose(location: Location, wanted: Holding | None, strict: bool) -> tuple[H
         return "logs", inventory.logs, notes
     found = [finding for finding in inventory.findings if wanted in (None, finding.kind)]
     kinds = {finding.kind for finding in found} or {wanted}
+    if kinds == {"dataset"} and 0 < len(found) <= _MOST_DATASETS:
+        return "dataset", [finding.dataset for finding in found], notes
     if len(kinds) == 1 and (not (found and is_folder) or _opens_as_one(location, found)):
         return kinds.pop(), location, notes
     if len(latest := [finding for finding in found if not finding.superseded]) == 1:
@@ -124,6 +127,20 @@ def _checkpoint(location: Any, as_json: bool, stats: bool, **_: Any) -> Any:
 
     summary = summarize_checkpoint(location, stats=stats)
     return summary if as_json else render_summary(summary)
+
+
+def _datasets(source: Any, as_json: bool, everything: bool, strict: bool, **_: Any) -> Any:
+    from tfwire.datasets.summary import summarize_examples
+    from tfwire.views.terminal.datasets import render_dataset
+
+    summaries = [
+        summarize_examples(one, whole=everything) for one in (source if isinstance(source, list) else [source])
+    ]
+    if strict and (damage := [fault for summary in summaries for fault in summary["damage"]]):
+        raise DamagedFileError(damage[0])
+    if as_json:
+        return summaries[0] if len(summaries) == 1 else {"type": "folder", "holds": summaries}
+    return "\n\n".join(render_dataset(summary, everything) for summary in summaries)
 
 
 def _memory(location: Any, as_json: bool, **_: Any) -> Any:
