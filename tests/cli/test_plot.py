@@ -1,11 +1,7 @@
-import fcntl
 import os
-import pty
 import signal
-import struct
 import subprocess
 import sys
-import termios
 from contextlib import contextmanager
 
 import pytest
@@ -26,7 +22,9 @@ def test_piped_it_is_ascii_with_a_mark_for_each_run(cli, monkeypatch):
 
 def test_groups_on_a_time_axis(cli):
     out = cli("plot", LOGS, "--tag", "eval/*", "--group", r"seed\d", "--x", "time").out
-    assert out.count("\nseconds ") == 2 and out.endswith("** lr0.001/*   oo lr0.003/*   ++ lr0.01/*\n")
+    assert out.count("\nseconds ") == 2 and out.endswith(
+        "** lr0.001/* (n=3)   oo lr0.003/* (n=3)   ++ lr0.01/* (n=3)\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -38,6 +36,11 @@ def test_groups_on_a_time_axis(cli):
         ([EXAMPLES / "checkpoint"], 1, "holds a checkpoint"),
         ([LOGS, "--follow", "--latest"], 2, "cannot be combined"),
         ([LOGS, "--align", "union"], 2, "needs --group"),
+        ([LOGS, "--size", "3x2"], 2, "needs -o"),
+        ([LOGS, "-o", "f.pdf", "--size", "3"], 2, "WIDTHxHEIGHT"),
+        ([LOGS, "-o", "f.jpg"], 2, ".pdf, .svg or .png"),
+        ([LOGS, "--by", "lerning_rate"], 1, "closest: 'learning_rate'"),
+        ([LOGS, "--x", "tokens"], 1, "no tag matches 'tokens'"),
         ([LOGS, "--idle-timeout", "1"], 2, "needs --follow"),
     ],
 )
@@ -46,18 +49,28 @@ def test_messages(cli, arguments, status, message):
     assert (result.status, result.out) == (status, "") and message in result.err
 
 
-def test_following_ends_when_idle_and_takes_urls(cli):
-    status, out, _ = cli("plot", f"local://{LOGS}", "--tag", "loss", "--follow", "--idle-timeout", "0")
-    assert (status, out.rstrip()) == (0, cli("plot", LOGS, "--tag", "loss").out.rstrip())
+def test_lightning_runs_are_grouped_by_a_hyperparameter_and_drawn_against_epochs(cli, cases):
+    status, out, err = cli(
+        "plot", cases / "frameworks/lightning-sweep", "--tag", "val_loss", "--by", "lr", "--x", "epoch"
+    )
+    assert status == 0 and out.count("\nepoch ") == 1 and "lr=0.9 (n=3, 3 NaN)" in out and "version_6 at step 19" in err
+
+
+@pytest.mark.parametrize("options", [[], ["--by", "learning_rate"]])
+def test_following_ends_when_idle_and_takes_urls(cli, options):
+    status, out, _ = cli("plot", f"local://{LOGS}", "--tag", "loss", *options, "--follow", "--idle-timeout", "0")
+    assert (status, out.rstrip()) == (0, cli("plot", LOGS, "--tag", "loss", *options).out.rstrip())
 
 
 class Terminal:
     def __init__(self):
-        self.ours, self.theirs = pty.openpty()
+        self.ours, self.theirs = os.openpty()
         self.resize(80)
 
     def resize(self, columns):
-        fcntl.ioctl(self.ours, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        import termios
+
+        termios.tcsetwinsize(self.ours, (24, columns))
 
     def until(self, text):
         seen = b""
@@ -79,6 +92,7 @@ def on_terminal(*arguments, **variables):
             os.close(terminal.ours)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("variables", [{"NO_COLOR": "1"}, {"PYTHONIOENCODING": "latin-1"}])
 def test_a_terminal_without_colour_or_unicode_gets_ascii(tmp_path, variables):
     logs.write(tmp_path / "run", logs.curve("損失", [1, 2]))
@@ -87,6 +101,7 @@ def test_a_terminal_without_colour_or_unicode_gets_ascii(tmp_path, variables):
     assert "\x1b" not in picture and picture.partition("\n")[2].isascii()
 
 
+@pytest.mark.posix
 def test_following_redraws_for_new_points_and_a_new_size(tmp_path):
     with on_terminal(tmp_path / "logs", "--follow") as (terminal, process):
         terminal.until("waiting for scalars")

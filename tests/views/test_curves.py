@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 import tfwire
 from tests.pages import EXAMPLES
-from tests.views.series import table_of
-from tfwire.views import bands
-from tfwire.views.bands import prepared
-from tfwire.views.colors import color, terminal_color
+from tests.views.series import picture, table_of
+from tfwire.events.analysis import seeds
+from tfwire.views.colors import COLORS_SAFE_FOR_ALL, color, terminal_color
 from tfwire.views.curves import curves_of
 from tfwire.views.thinning import fair_share, thin
 
@@ -49,42 +48,103 @@ def test_short_series_leave_their_share_to_long_ones():
 
 def test_time_counts_from_the_runs_first_point_of_any_tag():
     table = pa.concat_tables([table_of("late", a=([5, 6], [0, 0]), b=([9], [0])), table_of("early", a=([1], [0]))])
-    curves = curves_of(table)
+    curves = curves_of(table, with_time=True)
     late = lines(curves.select(curves.by_tag()["late"]))
     assert (late["a"]["time"].tolist(), late["b"]["time"].tolist()) == ([8, 10], [0])
 
 
-@pytest.mark.parametrize("batch", [100, 1 << 17])
-def test_bands_agree_with_group_runs(monkeypatch, batch):
-    monkeypatch.setattr(bands, "_BATCH_POINTS", batch)
-    table = tfwire.read_scalars(EXAMPLES / "logs")
-    ours, theirs = prepared(table, "step", 0, r"seed\d", None), curves_of(tfwire.group_runs(table, r"seed\d"))
-    assert (ours.owners, ours.tags, ours.tag.tolist()) == (theirs.owners, theirs.tags, theirs.tag.tolist())
-    np.testing.assert_equal(ours.columns, theirs.columns)
+def drawn(table, group=None, **options):
+    return lines(picture(table, group, **options).chart("x").curves)
+
+
+@pytest.mark.parametrize("band", ["range", "deviation", "interval"])
+def test_bands_agree_with_group_runs_and_compare(band):
+    table = tfwire.read_scalars(EXAMPLES / "logs", tags="loss")
+    ours, theirs = picture(table, r"seed\d", band=band), picture(tfwire.group_runs(table, r"seed\d"), band=band)
+    ours, theirs = (lines(own.chart("loss").curves) for own in (ours, theirs))
+    np.testing.assert_equal(ours, theirs)
+    for row in tfwire.compare_runs(EXAMPLES / "logs", group=r"seed\d", metrics="loss:last").to_pylist():
+        expected = {"deviation": row["mean"] + row["std"], "interval": row["ci_high"]}
+        assert band == "range" or ours[row["group"]]["high"][-1] == pytest.approx(expected[band])
 
 
 def test_runs_with_different_steps_are_interpolated():
     table = table_of(s0=([0, 10, 20], [0, 0, 0]), s1=([0, 5, 15, 20], [2, 2, 2, 2]), other=[7])
-    kept = lines(prepared(table, "time", 0, r"s\d", None))
+    kept = drawn(table, r"s\d", x="time")
     assert [kept["*"][name].tolist() for name in ("value", "low", "high")] == [[1] * 5, [0] * 5, [2] * 5]
-    assert (kept["*"]["time"].tolist(), kept["other"]["value"].tolist()) == ([0, 10, 20, 30, 40], [7])
-    assert lines(prepared(table, "step", 0, r"s\d", "shared"))["*"]["step"].tolist() == [0, 20]
+    assert (kept["*"]["x"].tolist(), kept["other"]["value"].tolist()) == ([0, 10, 20, 30, 40], [7])
+    assert drawn(table, r"s\d", align="shared")["*"]["step"].tolist() == [0, 20]
 
 
 def test_long_runs_with_different_steps_meet_on_a_grid():
     steps = np.arange(0, 100_000, 20)
-    table = table_of(**{f"s{n}": (steps + n, steps + n + 1000.0 * n) for n in range(20)})
-    (mean,) = lines(prepared(table, "step", 0, r"\d+", None)).values()
-    assert len(mean["step"]) <= bands.GRID_STEPS + 1
+    (mean,) = drawn(table_of(**{f"s{n}": (steps + n, steps + n + 1000.0 * n) for n in range(20)}), r"\d+").values()
+    assert len(mean["step"]) <= seeds.GRID_STEPS + 1
     np.testing.assert_allclose(mean["value"], mean["step"] + 9500, atol=100)
 
 
 def test_a_group_goes_by_the_points_after_a_restart_and_says_so():
-    with pytest.warns(tfwire.TfwireWarning, match="restart superseded"):
-        curves = prepared(table_of(s0=([0, 1, 1], [0, 9, 2]), s1=[0, 4]), "step", 0, r"\d", None)
-    assert curves.columns["value"].tolist() == [0, 3]
+    table = table_of(s0=([0, 1, 2, 1, 2], [0, 9, 9, 2, 2]), s1=[0, 4, 4])
+    with pytest.warns(tfwire.TfwireWarning, match="2 points that a restart superseded"):
+        (mean,) = drawn(table.set_column(3, "wall_time", pa.array(np.arange(8.0))), r"\d").values()
+    assert mean["value"].tolist() == [0, 3, 3]
+
+
+def test_a_group_keeps_what_is_no_restart(cases):
+    table = tfwire.read_scalars(cases / "frameworks/lightning-validated", tags="val_loss")
+    assert picture(table, r"\d").chart("val_loss").curves.columns["step"].tolist() == [0, 19, 39, 59, 79, 99]
+    batches = picture(table_of(s0=([0, 0], [1, 3]), s1=[4]), r"\d")
+    assert batches.chart("x").curves.columns["value"].tolist() == [3]
+    with pytest.warns(tfwire.TfwireWarning, match="drew the mean where a run, such as s0"):
+        batches.warn()
+
+
+def test_a_seed_that_died_is_marked_counted_and_named():
+    values = np.random.default_rng(0).random(10_000)
+    seen = picture(table_of(s0=values, s1=values[:4321] + 9, s2=values, t0=[1, np.nan], t1=[1, 1]), r"\d")
+    mean = lines(thin(seen.chart("x").curves, 20))["s*"]
+    assert mean["step"][np.argmax(mean["short"]) + np.array([-1, 0])].tolist() == [4320, 4321]
+    assert [seen.count_label(group) for group in (0, 1)] == [" (n=3, 1 stopped early)", " (n=2, 1 NaN)"]
+    with pytest.warns(tfwire.TfwireWarning) as caught:
+        seen.warn()
+    assert [str(own.message).rpartition(": ")[2] for own in caught] == ["t0 at step 1", "s1 at step 4320"]
+
+
+def test_a_tag_as_x():
+    tokens = table_of("tokens", a=([0, 10], [0, 500]), b=([0, 10], [0, 100]))
+    seen = picture(
+        pa.concat_tables([table_of(a=([2, 10, 11], [1, 2, 3]), b=([5], [1])), tokens]), x="tokens", smooth=0.5
+    )
+    np.testing.assert_equal(seen.chart("x").curves.columns["x"], [100, 500, np.nan, 50])
+    assert list(seen.tags_by_title) == ["x"]
+    with pytest.warns(tfwire.TfwireWarning, match="where 'tokens' is unknown, as in a"):
+        seen.warn()
+
+
+@pytest.mark.parametrize("logy", [False, True])
+def test_outliers_are_left_out_of_the_range(logy):
+    usual = np.linspace(1, 2, 50)
+    assert picture(table_of(a=[*usual, 1e9]), outliers=False, logy=logy).chart("x").limits == (1, 2)
+    assert picture(table_of(a=usual), outliers=False, logy=logy).chart("x").limits is None
 
 
 def test_colours_differ():
     assert len({color(index) for index in range(200)}) == 200
     assert len({terminal_color(index) for index in range(10)}) == 10
+
+
+@pytest.mark.parametrize(
+    "blindness",
+    [
+        # Protanopia and deuteranopia in linear RGB, after Machado, Oliveira and Fernandes (2009).
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    ],
+)
+def test_the_first_colours_survive_colour_blindness(blindness):
+    def nearest(colors):
+        linear = (np.array([list(bytes.fromhex(own[1:])) for own in colors]) / 255) ** 2.2
+        seen = 255 * (linear @ np.transpose(blindness)).clip(0, 1) ** (1 / 2.2)
+        return np.linalg.norm(seen[:, None] - seen, axis=2)[np.triu_indices(len(colors), 1)].min()
+
+    assert nearest([color(index) for index in range(COLORS_SAFE_FOR_ALL)]) > 30

@@ -7,17 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from tests.views import series
 from tests.views.series import table_of
-from tfwire.views.bands import prepared
-from tfwire.views.curves import curves_of
 from tfwire.views.terminal.axes import Axis
 from tfwire.views.terminal.plot import Plot
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-def draw(table, width=60, height=16, **options):
-    return Plot(**{"color": False, **options}).draw(curves_of(table), width, height)
+def draw(table, width=60, height=16, color=False, **options):
+    return Plot(color=color).draw(series.picture(table, **options), width, height)
 
 
 def plain(picture):
@@ -52,9 +51,44 @@ def test_the_line_breaks_at_a_restart():
 
 
 def test_a_band_has_its_edges():
-    curves = prepared(table_of(s0=[0, 0], s1=[2, 2]), "step", 0, r"\d", None)
-    rows = Plot(color=False).draw(curves, 40, 13).split("\n")[1:-3]
+    rows = draw(table_of(s0=[0, 0], s1=[2, 2]), 40, 13, group=r"\d").split("\n")[1:-3]
     assert [row[-1] for row in rows if len(row) > 6] == [".", "*", "."]
+
+
+def test_the_title_has_the_last_value_as_logged_not_smoothed():
+    table = table_of(s0=[100, 100, 1], s1=[100, 100, 3])
+    assert draw(table, smooth=0.9).startswith("x  last 1 .. 3  drawn smoothed\n")
+    assert draw(table, smooth=0.9, group=r"\d").startswith("x  last 2  drawn smoothed\n")
+
+
+def test_a_seed_that_ends_is_marked():
+    *rows, legend = draw(table_of(s0=[0] * 11, s1=[2] * 6), 47, 12, group=r"\d").split("\n")
+    assert legend == "** s* (n=2, 1 stopped early)" and sum(row[6:].count("|") for row in rows[1:-2]) == 1
+
+
+def test_outliers_are_marked_at_the_edge():
+    title, top, *_, bottom, _, _, _ = draw(table_of(a=[*[1, 2] * 20, 1e6, 1, -1e6]), outliers=False).split("\n")
+    assert "2 out of range" in title and top.startswith("   2 +") and "^" in top and bottom.endswith("v")
+
+
+def test_tags_that_share_a_chart_get_their_own_marks():
+    table = pa.concat_tables([table_of(tag, a=[1, 2]) for tag in ("loss", "val_loss", "lr")])
+    lines = draw(table, 100, 40, charts=["*loss"]).split("\n")
+    assert lines[0].startswith("loss, val_loss  last") and lines[-1].split() == [
+        "**",
+        "a:",
+        "loss",
+        "oo",
+        "a:",
+        "val_loss",
+        "++",
+        "a",
+    ]
+
+
+def test_it_says_how_to_see_the_tags_that_it_left_out():
+    table = pa.concat_tables([table_of(f"t{number:02}", a=[1]) for number in range(26)])
+    assert draw(table).endswith("and 2 more tags, which --tag NAME draws: t24, t25")
 
 
 @pytest.mark.parametrize("color", [False, True])
@@ -74,19 +108,20 @@ def test_names_cannot_drive_the_terminal():
 
 def test_a_run_keeps_its_colour_when_another_appears():
     plot = Plot()
-    before = plot.draw(curves_of(table_of(b=[1, 2])), 60, 16).split("\n")[-1]
-    assert before in plot.draw(curves_of(table_of(a=[1], b=[1, 2])), 60, 16)
+    before = plot.draw(series.picture(table_of(b=[1, 2])), 60, 16).split("\n")[-1]
+    assert before in plot.draw(series.picture(table_of(a=[1], b=[1, 2])), 60, 16)
 
 
 @given(
     st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.floats(), st.floats()), min_size=1, max_size=6),
     st.booleans(),
-    st.sampled_from(["step", "time"]),
+    st.sampled_from(["step", "time", "x"]),
+    st.booleans(),
 )
-def test_any_numbers_can_be_drawn(points, logy, x):
+def test_any_numbers_can_be_drawn(points, logy, x, outliers):
     steps, values, times = zip(*points, strict=True)
     table = table_of(a=(steps, values)).set_column(3, "wall_time", pa.array(times))
-    assert max(map(len, plain(draw(table, logy=logy, x=x, color=True)))) <= 60
+    assert max(map(len, plain(draw(table, logy=logy, x=x, outliers=outliers, color=True)))) <= 60
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@
 
 import warnings
 from contextlib import contextmanager
+from functools import partial
 
+import pyarrow as pa
+
+import tfwire
 from tests import logs
-from tfwire import TfwireWarning
 
 
 def timed(tags, start):
@@ -37,6 +40,24 @@ def notes():
     """Gives a list that holds the text of each warning once the block has ended."""
     texts = []
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", TfwireWarning)
+        warnings.simplefilter("always", tfwire.TfwireWarning)
         yield texts
     texts += [str(warning.message) for warning in caught]
+
+
+def check_frames(cases, convert):
+    """Each function on tables gives the same for the frame that `convert` makes of one."""
+    folder = cases / "frameworks/lightning-sweep"
+    rows, hparams = tfwire.read_scalars(folder, runs="*_[0-5]"), tfwire.read_hparams(folder)
+    as_text = rows.cast(rows.schema.set(0, pa.field("run", pa.string())))
+    transforms = [
+        tfwire.to_wide,
+        tfwire.keep_latest,
+        partial(tfwire.smooth, weight=0.5),
+        partial(tfwire.group_runs, by="lr", hparams=convert(hparams)),
+        partial(tfwire.rank_runs, tag="val_loss", hparams=convert(hparams)),
+        partial(tfwire.join_hparams, hparams=convert(hparams)),
+    ]
+    for transform in transforms:
+        for given in (convert(rows), convert(as_text), pa.table(convert(rows)), pa.table(convert(as_text))):
+            assert transform(given).to_pylist() == transform(rows).to_pylist()

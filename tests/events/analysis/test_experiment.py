@@ -1,4 +1,5 @@
 import math
+from itertools import chain
 
 import pytest
 
@@ -73,7 +74,7 @@ def test_sub_folders_that_are_parts(tmp_path):
         "test": ["test"],
         "torch": ["torch", "torch/loss_val", "torch/1700000000.25"],
     }
-    for folder in sum(expected.values(), []):  # noqa: RUF017
+    for folder in chain(*expected.values()):
         write_run(tmp_path / folder, {"loss": [1]})
     assert parts(tmp_path) == expected
     tags = read_experiment(tmp_path, runs="fit").tags
@@ -116,7 +117,7 @@ def grouped(runs, *arguments):
     ],
 )
 def test_groups_by_name(names, expected):
-    assert " ".join(grouped(dict.fromkeys(names.split(), {}))) == expected
+    assert " ".join(grouped({name: {} for name in names.split()})) == expected
 
 
 def test_default_groups_ignore_seeds_paths_times_and_addresses():

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import tfwire
-from tests.events.analysis.sweeps import flat, write_run
+from tests.events.analysis.sweeps import check_frames, flat, write_run
 from tests.logs import points
 from tfwire.events.analysis import statistics as plain
 
@@ -184,23 +184,8 @@ def test_empty_tables():
         assert len(result) == 0
 
 
-@pytest.mark.parametrize("library", ["polars", "pandas"])
-def test_frames_give_what_tables_give(library, cases):
-    module, folder = pytest.importorskip(library), cases / "frameworks/lightning-sweep"
-    rows, hparams = tfwire.read_scalars(folder, runs="*_[0-5]"), tfwire.read_hparams(folder)
-    convert = module.from_arrow if library == "polars" else pa.Table.to_pandas
-    as_text = rows.cast(rows.schema.set(0, pa.field("run", pa.string())))
-    transforms = [
-        tfwire.to_wide,
-        tfwire.keep_latest,
-        partial(tfwire.smooth, weight=0.5),
-        partial(tfwire.group_runs, by="lr", hparams=convert(hparams)),
-        partial(tfwire.rank_runs, tag="val_loss", hparams=convert(hparams)),
-        partial(tfwire.join_hparams, hparams=convert(hparams)),
-    ]
-    for transform in transforms:
-        for given in (convert(rows), convert(as_text), pa.table(convert(rows)), pa.table(convert(as_text))):
-            assert transform(given).to_pylist() == transform(rows).to_pylist()
+def test_polars_frames_give_what_tables_give(cases):
+    check_frames(cases, pytest.importorskip("polars").from_arrow)
 
 
 def test_a_path_or_a_missing_column_gets_a_clear_error():

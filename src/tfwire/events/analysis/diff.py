@@ -15,6 +15,8 @@ from tfwire.events.analysis.repeats import Repeats, check_repeats, one_per_step
 from tfwire.events.analysis.seeds import Line
 
 if TYPE_CHECKING:
+    from tfwire.arrays import Index
+    from tfwire.events.analysis.statistics import Floats
     from tfwire.events.runs import Logs
     from tfwire.files import StorageOptions
     from tfwire.names import Names
@@ -63,21 +65,26 @@ class LogDifferences(NamedTuple):
         return {"same": self.same, **self._asdict(), **lists}
 
 
+def _end(steps: Index, values: Floats) -> tuple[float | None, int | None]:
+    return (float(values[-1]), int(steps[-1])) if len(steps) else (None, None)
+
+
 def _compared(run: str, tag: str, first: Line, second: Line, atol: float, rtol: float) -> TagDifference:
     steps, in_first, in_second = np.intersect1d(first[0], second[0], assume_unique=True, return_indices=True)
     ours, theirs = first[1][in_first], second[1][in_second]
     with np.errstate(invalid="ignore", over="ignore"):
         near = np.isfinite(gap := abs(ours - theirs)) & (gap <= atol + rtol * np.maximum(abs(ours), abs(theirs)))
     apart = steps[~(near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))]
-    ends = [(float(values[-1]), int(own[-1])) if len(own) else (None, None) for own, values in (first, second)]
     same = not len(apart) and len(steps) == len(first[0]) == len(second[0])
-    return TagDifference(run, tag, *ends[0], *ends[1], len(steps), int(apart[0]) if len(apart) else None, same)
+    return TagDifference(
+        run, tag, *_end(*first), *_end(*second), len(steps), int(apart[0]) if len(apart) else None, same
+    )
 
 
 def _pairs(first: Experiment, second: Experiment) -> Iterator[tuple[str, str, str]]:
     """What to call each pair of runs, and their names."""
     if len(first.runs) == len(second.runs) == 1:
-        yield ".", *first.runs, *second.runs
+        yield ".", next(iter(first.runs)), next(iter(second.runs))
     else:
         yield from ((run, run, run) for run in first.runs if run in second.runs)
 

@@ -80,7 +80,7 @@ def group_names(runs: Sequence[str], pattern: str) -> list[str]:
 
 def _names_without_seeds(runs: Iterable[str]) -> dict[str, str]:
     """Each run's name without "seed3" or the like, or else without a counter such as that of "PPO_1"."""
-    names, counted = {}, defaultdict(dict[str, int])
+    names, counted = {}, defaultdict[str, dict[str, int]](dict)
     for run in runs:
         names[run] = run
         if _SEED_PART.search(run):

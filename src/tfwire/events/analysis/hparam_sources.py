@@ -89,7 +89,7 @@ def _plain_scalar(text: str) -> Any:
     if re.fullmatch(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+", text):  # PyYAML takes 1e-5 for text, and nobody means it so.
         return float(text)
     loader = yaml.SafeLoader("")
-    tag = loader.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    tag = loader.resolve(yaml.ScalarNode, text, (True, False))
     if tag.removeprefix(_STANDARD_TAG) in ("int", "float", "bool", "null"):
         return loader.construct_object(yaml.ScalarNode(tag, text))
     return text

@@ -47,9 +47,9 @@ def hparam_column(values: Sequence[Any]) -> pa.Array:
 
     kinds = set(map(kind, values)) - {type(None)}
     # torch logs a boolean as a number, so one name can have both.
-    types = {pa.string(): {str}, pa.bool_(): {bool}, pa.int64(): {bool, int}, pa.float64(): {bool, int, float}}
+    types = {pa.string(): (str,), pa.bool_(): (bool,), pa.int64(): (bool, int), pa.float64(): (bool, int, float)}
     for type_, allowed in types.items():
-        if kinds <= allowed:
+        if kinds.issubset(allowed):
             return arrow.from_python(values, type_)
     return arrow.strings([None if value is None else value_text(value) for value in values])
 

@@ -39,4 +39,5 @@ def seed_curve(lines: Sequence[Line], align: Align | None = None, repeats: Repea
         if align == "interpolate" and is_large:
             lines = _on_grid(lines)
     series = np.arange(len(lines)).repeat([len(steps) for steps, _ in lines])
-    return combine_seeds(series, *map(np.concatenate, zip(*lines, strict=True)), align=align)
+    steps, values = map(np.concatenate, zip(*lines, strict=True))
+    return combine_seeds(series, steps, values, align=align)

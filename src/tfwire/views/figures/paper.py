@@ -136,7 +136,7 @@ def draw_figure(picture: Picture, size: tuple[float, float] | None, labels: Mapp
             _draw_stroke(axes, stroke, tint, dashes, chart.limits)
             owners.setdefault(stroke.owner, (_INK if is_single and dashes_are_tags else tint, dashes))
         _style_axes(axes, picture, chart)
-        text = {"fontsize": _FONT_SIZE, "parse_math": False}
+        text: dict[str, Any] = {"fontsize": _FONT_SIZE, "parse_math": False}
         axes.set_xlabel(printable(labels.get(picture.x_label, picture.x_label)), labelpad=2, **text)
         axes.set_ylabel(printable(_y_label(tags)), labelpad=3, **text)
         if len(tags) > 1:
