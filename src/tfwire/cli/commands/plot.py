@@ -14,7 +14,7 @@ from tfwire.cli.common import answer, force_option, note
 from tfwire.errors import TfwireError, UnknownNameError
 
 if TYPE_CHECKING:
-    from tfwire.events.analysis.plotted import Plotted
+    from tfwire.events.live.plotted import Plotted
     from tfwire.views.picture import PictureOptions
     from tfwire.views.terminal.plot import Plot
 
@@ -76,7 +76,7 @@ def command(logs: tuple[str, ...], force: bool, **given: Any) -> None:
     shared.require("--group, --by or --seeds", seeds, "align band repeats apart")
     shared.require("-o", given["output"], "size labels")
     shared.require("--follow", given["follow"], "idle_timeout")
-    from tfwire.events.analysis.plotted import PlotReader
+    from tfwire.events.live.plotted import PlotReader
     from tfwire.events.runs import list_logs
     from tfwire.views.picture import Picture, PictureOptions
 
