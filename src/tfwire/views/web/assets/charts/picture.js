@@ -1,0 +1,130 @@
+// Painting a chart's curves.
+
+import { ink } from "../base/theme.js";
+import { drawAxes } from "../plot/axes.js";
+import { widened } from "../plot/pens.js";
+import { MOST_WITH_RAW, xAxisOf, yRangeOf } from "./ranges.js";
+
+/** @typedef {import("./curves.js").Curve} Curve */
+/** @typedef {import("../plot/pens.js").Pen} Pen */
+/** @typedef {import("../plot/axes.js").Field} Field */
+/** @typedef {{ logy: boolean, trim: boolean, yzoom: Interval | undefined }} Scaling */
+
+// Canvases drop lines to places that are too far away.
+const FAR = 1e6;
+/** @param {number} pixel */
+const near = (pixel) => Math.max(-FAR, Math.min(FAR, pixel));
+
+/**
+ * A line through these values, which breaks at NaN and at restarts. `lone` has the points that no line touches, and
+ * `travel` is how far the pen moves up and down.
+ * @param {Curve} curve @param {Numbers} values @param {Field} field
+ */
+function pathOf({ x, breaks }, values, field) {
+  const [path, lone] = /** @type {number[][]} */ ([[], []]);
+  let [joined, travel, lastX, lastY] = [0, 0, NaN, NaN];
+  const lift = () => {
+    if (joined === 1) lone.push(lastX, lastY);
+    if (joined) path.push(NaN, NaN);
+    joined = 0;
+  };
+  for (let at = 0; at < x.length; at++) {
+    const across = field.x.at(x[at]);
+    const up = field.y.at(values[at]);
+    const isPlaced = Number.isFinite(across + up);
+    if (!isPlaced || (breaks.size && breaks.has(at))) lift();
+    if (!isPlaced || (joined && Math.abs(across - lastX) + Math.abs(up - lastY) < 0.7)) continue;
+    if (joined++) travel += Math.abs(near(up) - lastY);
+    lastX = near(across);
+    lastY = near(up);
+    path.push(lastX, lastY);
+  }
+  lift();
+  return { path, lone, travel };
+}
+
+/** @param {Pen} pen @param {Curve} curve @param {Numbers} values @param {Field} field @param {number} width @param {number} alpha */
+function drawLine(pen, curve, values, field, width, alpha) {
+  const { path, lone, travel } = pathOf(curve, values, field);
+  // A thick line that zigzags densely is slow to paint, and a thin one fills the same area.
+  const isDense = path.length > 600 && travel > 8 * (field.right - field.left);
+  pen.line(path, { color: curve.color, width: isDense ? 0 : width, alpha, dash: isDense ? [] : curve.dash });
+  const dots = width > 1 && path.length <= 26 && !curve.smoothed ? path : lone;
+  for (let at = 0; at < dots.length; at += 2) {
+    if (!Number.isNaN(dots[at])) pen.dot(dots[at], dots[at + 1], dots === lone && width ? 3 : 2.2, curve.color, alpha);
+  }
+}
+
+/** @param {Pen} pen @param {Curve} curve @param {Field} field @param {number} alpha */
+function drawBand(pen, { x, low, high, color }, field, alpha) {
+  if (!low || !high) return;
+  /** @type {number[][]} */
+  let edge = [];
+  /** @type {number[][]} */
+  const shapes = [];
+  for (let at = 0; at <= x.length; at++) {
+    // On a log scale, a band that reaches below zero reaches the bottom.
+    const bottom = low[at] <= 0 && Number.isNaN(field.y.at(low[at])) ? FAR : field.y.at(low[at]);
+    const column = [field.x.at(x[at]), field.y.at(high[at]), bottom];
+    if (column.every(Number.isFinite)) edge.push(column.map(near));
+    else if (edge.length) {
+      shapes.push(
+        edge.flatMap((own) => own.slice(0, 2)),
+        edge.reverse().flatMap(([across, , down]) => [across, down]),
+        [NaN, NaN],
+      );
+      edge = [];
+    }
+  }
+  pen.area(shapes.flat(), color, alpha);
+}
+
+/**
+ * Marks at the edges for values that have no place: a cross for NaN and the infinities, a triangle for the rest.
+ * @param {Pen} pen @param {Curve} curve @param {Field} field @param {boolean} withOutliers
+ */
+function drawMarks(pen, { x, value, color }, field, withOutliers) {
+  const [low, high] = field.y.range;
+  const found = { nonFinite: false, unplaced: false };
+  for (let at = 0, marked = NaN; at < x.length; at++) {
+    if (low <= value[at] && value[at] <= high) continue;
+    const across = field.x.at(x[at]);
+    const isNumber = Number.isFinite(value[at]);
+    const isUnplaced = isNumber && Number.isNaN(field.y.at(value[at]));
+    if (!(field.left - 1 <= across && across <= field.right + 1) || (isNumber && !isUnplaced && !withOutliers))
+      continue;
+    found.nonFinite ||= !isNumber;
+    found.unplaced ||= isUnplaced;
+    if (Math.abs(across - marked) < 9) continue;
+    marked = across;
+    const [tip, base] = value[at] < low ? [field.bottom, field.bottom - 6] : [field.top - 4, field.top + 2];
+    const [left, right] = [across - 3.5, across + 3.5];
+    if (isNumber) pen.area([across, tip, left, base, right, base], color);
+    else pen.line([left, tip, right, base, NaN, NaN, left, base, right, tip], { color, width: 1.8 });
+  }
+  return found;
+}
+
+/** One curve as the pointer brings it forward. @param {Pen} pen @param {Curve} curve @param {Field} field */
+export function drawStressed(pen, curve, field) {
+  drawBand(pen, curve, field, 0.18);
+  if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, 0.35);
+  drawLine(pen, curve, curve.y, field, 2.2, 1);
+}
+
+/** @param {Pen} pen @param {import("../plot/pens.js").Box} box @param {import("./curves.js").Chart} chart @param {Scaling} scaling */
+export function drawChart(pen, box, chart, { logy, trim, yzoom }) {
+  const { curves } = chart;
+  const range = yzoom && !(logy && yzoom[0] <= 0) ? yzoom : yRangeOf(chart, logy, trim);
+  const field = drawAxes(pen, box, xAxisOf(chart), { range, log: logy });
+  const isCrowd = curves.length > MOST_WITH_RAW;
+  pen.within(widened(field, 3), () => {
+    for (const curve of isCrowd ? [] : curves) {
+      drawBand(pen, curve, field, curves.length > 8 ? 0.09 : 0.16);
+      if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, Number(ink("faint")));
+    }
+    for (const curve of curves) drawLine(pen, curve, curve.y, field, isCrowd ? 0 : 1.6, isCrowd ? 0.6 : 1);
+  });
+  const found = curves.map((curve) => drawMarks(pen, curve, field, trim && !yzoom));
+  return { field, nonFinite: found.some((one) => one.nonFinite), unplaced: found.some((one) => one.unplaced) };
+}

@@ -1,0 +1,127 @@
+// The rows and columns that the table of runs and the pictures of a sweep share.
+
+import { formatHparam } from "../base/format.js";
+import { matcher } from "../base/names.js";
+import { memo } from "../base/updates.js";
+import { entry, view } from "../base/view.js";
+import { figuresOf } from "../data/figures.js";
+import { runsWith, store, tagsOf } from "../data/store.js";
+import { chosenRuns, differing, grouping, listedRuns, owners } from "../runs/runs.js";
+
+/** @typedef {import("../runs/runs.js").Run} Run */
+/** @typedef {{ name: string, short: string, runs: Run[], n?: number }} Row A run, or a group of the chosen runs. */
+/** @typedef {{ mean: number, deviation: number, count: number }} Summary */
+/**
+ * A hyperparameter or a tag's statistic. The id tells them apart where they have the same name.
+ * @typedef {object} Variable
+ * @property {string} id
+ * @property {string} name
+ * @property {boolean} number
+ * @property {(row: Row) => Hparam | undefined} value
+ * @property {Statistic} [statistic]
+ * @property {(row: Row) => Summary | null} [summary]
+ */
+
+const FIRST_COLUMNS = 6;
+const HELD_OUT = /(^|[^a-z])(val|valid|validation|eval|test|dev)([^a-z]|$)/i;
+const HIGHER_IS_BETTER =
+  /acc(?!um)|auc|f1|precision|recall|reward|(^|[^a-z])(rew|map|m?iou|r2)([^a-z]|$)|return|score|bleu|rouge|psnr|ssim|success|dice/i;
+const LOWER_IS_BETTER = /loss|err|perplexity|ppl|mse|mae/i;
+
+/** A guess from the name, which the table always shows, and lets the user change. @param {string} tag */
+export const isHigherBetter = (tag) => HIGHER_IS_BETTER.test(tag) && !LOWER_IS_BETTER.test(tag);
+
+/** Results on held-out data come first. */
+const usualTags = memo(
+  () => [store.catalogue],
+  () => {
+    /** @param {string} tag */
+    const rank = (tag) =>
+      LOWER_IS_BETTER.test(tag) || HIGHER_IS_BETTER.test(tag) ? 2 + Number(HELD_OUT.test(tag)) : 0;
+    return tagsOf("scalars")
+      .map((tag) => ({ tag, rank: rank(tag) }))
+      .sort((a, b) => b.rank - a.rank)
+      .map(({ tag }) => tag);
+  },
+);
+
+export const tableTags = memo(
+  () => [usualTags(), view.columns, view.tags],
+  () => {
+    if (view.tags)
+      return usualTags()
+        .filter(matcher(view.tags))
+        .slice(0, 4 * FIRST_COLUMNS);
+    return view.columns?.filter((tag) => runsWith("scalars", tag)) ?? usualTags().slice(0, FIRST_COLUMNS);
+  },
+);
+
+/** Over a row's trials. A trial that was resumed in another folder counts once. @param {Row} row @param {string} tag @param {Statistic} statistic */
+function summaryOf({ runs }, tag, statistic) {
+  const byRun = figuresOf(tag);
+  const trials = Map.groupBy(
+    runs.filter(({ id }) => byRun?.has(id)),
+    ({ trial }) => trial,
+  );
+  const values = Array.from(trials.values(), (own) => {
+    const parts = own.flatMap(({ id }) => byRun?.get(id) ?? []).sort((a, b) => b.wall - a.wall);
+    return statistic === "last" ? parts[0].last : Math[statistic](...parts.map((part) => part[statistic]));
+  });
+  const count = values.length;
+  const mean = values.reduce((total, value) => total + value, 0) / count;
+  const deviation = Math.sqrt(values.reduce((total, value) => total + (value - mean) ** 2, 0) / (count - 1));
+  return count ? { mean, deviation, count } : null;
+}
+
+/** @param {string} name @param {Statistic} statistic @returns {Variable} */
+function metric(name, statistic) {
+  /** @type {Map<Row, Summary | null>} */
+  const known = new Map();
+  /** @param {Row} row */
+  const summary = (row) => {
+    if (!known.has(row)) known.set(row, summaryOf(row, name, statistic));
+    return known.get(row) ?? null;
+  };
+  return { id: `tag:${name}`, name, statistic, number: true, summary, value: (row) => summary(row)?.mean };
+}
+
+/** A group has the value that all its runs have. @param {string} name @returns {Variable} */
+function hparam(name) {
+  const number = listedRuns().every((run) => typeof (run.hparams.get(name) ?? 0) === "number");
+  /** @param {Row} row */
+  const value = ({ runs }) =>
+    runs.every((run) => run.hparams.get(name) === runs[0].hparams.get(name)) ? runs[0].hparams.get(name) : null;
+  return { id: `hparam:${name}`, name, number, value };
+}
+
+const runRows = memo(
+  () => [listedRuns()],
+  () => listedRuns().map((run) => ({ name: run.name, short: run.short, runs: [run] })),
+);
+
+export const sweep = memo(
+  () => [runRows(), owners(), tableTags(), view.best, view.statistics, ...tableTags().map(figuresOf)],
+  () => {
+    /** @type {Row[]} */
+    const rows = grouping() ? owners() : runRows();
+    const chosen = new Set(chosenRuns());
+    const varying = differing(listedRuns());
+    /** @param {string} tag @returns {Statistic} */
+    const statisticOf = (tag) =>
+      entry(view.statistics, tag) ?? (view.best ? (isHigherBetter(tag) ? "max" : "min") : "last");
+    const constants = [...(listedRuns()[0]?.hparams ?? [])].filter(
+      ([name, value]) => value !== null && !varying.includes(name),
+    );
+    return {
+      rows,
+      chosenRows: rows.filter(({ runs }) => chosen.has(runs[0])),
+      hparams: varying.map(hparam).filter(({ value }) => rows.some((row) => value(row) !== null)),
+      metrics: tableTags().map((tag) => metric(tag, statisticOf(tag))),
+      constants: constants.map(([name, value]) => `${name} = ${formatHparam(value)}`),
+      isComplete: tableTags().every(figuresOf),
+    };
+  },
+);
+
+/** Such as "val_loss:min", as in a filter and in `tfwire compare`. @param {Variable} variable */
+export const fullName = ({ name, statistic }) => (statistic ? `${name}:${statistic}` : name);
