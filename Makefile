@@ -13,11 +13,12 @@ demo: .venv/.run
 test: .venv/.dev
 	$(BIN)/pytest --ignore tests/peers
 
-lint: .venv/.dev
+lint: .venv/.dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 test-lowest: .venv-lowest/.lowest
 	.venv-lowest/bin/pytest --ignore tests/peers
@@ -45,6 +46,10 @@ fixtures: .venv-peers/.peers
 
 .venv/.dev: .venv/.run
 	$(BIN)/pip install --quiet --editable '.[test,dev,dask,stores-test]'
+	touch $@
+
+node_modules/.installed: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
 	touch $@
 
 # Each lower bound of the dependencies becomes a pin.
