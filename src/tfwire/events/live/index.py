@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index
+from tfwire.arrays import Index, arrow
 from tfwire.errors import TfwireError
 from tfwire.events.kinds import Kind
 from tfwire.events.live.extras import HPARAM_TAGS, ExtrasCollector
 from tfwire.events.live.polling import polls
 from tfwire.events.live.snapshot import PLACE_COLUMNS, SCALAR_COLUMNS, Layout, Snapshot, place_key
-from tfwire.events.live.store import BLOCK_ROWS, Store
+from tfwire.events.live.store import Store, full_block
 from tfwire.events.points import Located, Points
 from tfwire.events.selection import Selection
 from tfwire.names import NameFilter, Names
@@ -145,16 +145,16 @@ class LiveIndex:
                 others = others.select(np.array([self._tag_filter(batch.tags[tag]) for tag in others.points.tag], bool))
             self._new_places.append(others.located())
         self._new_scalars.append(points.select(points.kind == Kind.SCALARS))
-        if sum(len(part.run) for part in self._new_scalars) >= BLOCK_ROWS or len(self._new_places) >= 64:
+        rows = sum(len(part.run) for part in self._new_scalars) + sum(len(part.size) for part in self._new_places)
+        if rows >= full_block(len(batch.tags)):
             self._fill_stores()
 
     def _fill_stores(self) -> None:
-        if parts := [part for part in self._new_scalars if len(part.run)]:
-            columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in SCALAR_COLUMNS}
-            tag, session = (np.concatenate([getattr(part, name) for part in parts]) for name in ("tag", "session"))
-            self._scalars = self._scalars.adding(tag, session, columns)
-            self._changed_tags.append(np.flatnonzero(np.bincount(tag)))
-        if len((located := Located.join(self._new_places)).size):
+        if len((points := Points.join(self._new_scalars)).tag):
+            columns = {name: getattr(points, name) for name in SCALAR_COLUMNS}
+            self._scalars = self._scalars.adding(points.tag, points.session, columns)
+            self._changed_tags.append(arrow.distinct(points.tag))
+        if self._new_places and len((located := Located.join(self._new_places)).size):
             points, named = located.points, located.points._asdict() | located._asdict()
             columns = {name: named[name].astype(type_, copy=False) for name, type_ in PLACE_COLUMNS.items()}
             self._places = self._places.adding(place_key(points.tag, points.kind), points.session, columns)

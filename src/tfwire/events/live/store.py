@@ -17,9 +17,14 @@ from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import group_rows, places_within
 
 Table: TypeAlias = Mapping[str, NDArray[Any]]
-# About the rows of a full block. More would no longer be sorted in cache, and fewer would take longer to gather.
-BLOCK_ROWS = 1 << 18
+# A block of about this many rows is sorted in cache, and is not merged any further.
+_BLOCK_ROWS = 1 << 15
 _SESSION_BITS = 32
+
+
+def full_block(tags: int) -> int:
+    """How many rows to collect for a block. A segment costs 16 bytes, so many tags call for more rows."""
+    return min(max(_BLOCK_ROWS, 32 * tags), 1 << 20)
 
 
 def split_keys(keys: Index) -> tuple[Index, Index]:
@@ -95,7 +100,7 @@ class Store(NamedTuple):
         new = self.keys.searchsorted(keys, "right") == places
         # Merging blocks of like size keeps their number logarithmic in the polls that brought them.
         start, rows = len(blocks) - 1, blocks[-1].rows
-        while start and blocks[start - 1].rows <= min(2 * rows, BLOCK_ROWS - rows):
+        while start and blocks[start - 1].rows <= min(2 * rows, 2 * _BLOCK_ROWS - rows):
             start, rows = start - 1, rows + blocks[start - 1].rows
         if start < len(blocks) - 1:
             blocks[start:] = [_merged(blocks[start:])]

@@ -19,6 +19,8 @@ TABS: dict[Holding, tuple[str, dict[str, Any]]] = {
     "dataset": ("datasets", {"bytes": None}),
 }
 MAX_TENSORS = 20_000
+# A data set's features are described from this much of it.
+_DATASET_BYTES = 256 << 20
 # A byte from a remote store counts as so many against an allowance.
 _REMOTE_COST = 16
 
@@ -35,6 +37,10 @@ class Details:
     failure: TfwireError | None = None
 
 
+def _cost(finding: Finding) -> int:
+    return 1 if finding.location.is_local else _REMOTE_COST
+
+
 def _flawed(tensor: dict[str, Any]) -> bool:
     return bool(tensor.get("stats") and tensor["stats"]["nan"] + tensor["stats"]["inf"])
 
@@ -44,7 +50,7 @@ def _checkpoint(finding: Finding, allowance: int) -> Details:
 
     summary, details = summarize_checkpoint(finding.location), Details({}, {})
     size = summary["totals"]["all"]["nbytes"]
-    cost = 0 if finding.named else size * (1 if finding.location.is_local else _REMOTE_COST)
+    cost = 0 if finding.named else size * _cost(finding)
     if cost > allowance:
         details.notes.append(f"its {format_bytes(size)} were not checked for NaN; name it to do so")
     else:
@@ -75,7 +81,11 @@ def _memory(finding: Finding) -> Details:
 
 
 def _dataset(finding: Finding) -> Details:
-    raise TfwireError(f"{finding.location}: see `tfwire show`")
+    from tfwire.datasets.summary import summarize_examples
+
+    assert finding.dataset
+    summary = summarize_examples(finding.dataset, most_bytes=_DATASET_BYTES // _cost(finding))
+    return Details({"bytes": summary["bytes"]}, summary)
 
 
 def details_of(finding: Finding, allowance: int) -> Details:

@@ -27,7 +27,8 @@ def _key(finding: Finding) -> str:
     entry = None
     with suppress(AccessError):
         entry = finding.location.find() or (finding.location + ".index").find()
-    state = finding.kind, finding.label, entry and (entry.size, entry.version)
+    shards = [shard.size for shard in finding.dataset.shards] if finding.dataset else None
+    state = finding.kind, finding.label, shards, entry and (entry.size, entry.version)
     return sha256(ascii(state).encode()).hexdigest()[:24]
 
 
