@@ -160,6 +160,11 @@ class Location(ABC):
         return self.path
 
     @property
+    def container(self) -> Location:
+        """The file that has this one's bytes: the archive for one of its members, and otherwise itself."""
+        return self
+
+    @property
     def name(self) -> str:
         return self.public_path.rpartition("/")[2]
 

@@ -24,7 +24,7 @@ def refuse_existing(target: Location, overwrite: bool) -> None:
 
 def refuse_overlap(target: Location, inputs: Iterable[Location]) -> None:
     """Refuse an output that is an input or holds one. Inputs are never changed, not even with `overwrite`."""
-    if source := target.first_held(inputs):
+    if source := target.first_held(location.container for location in inputs):
         raise UsageError(f"{target}: writing there would replace the input {source}; choose another output")
 
 
