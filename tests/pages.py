@@ -19,27 +19,41 @@ def launch(playwright):
     return playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
 
 
+def unpack(packet, transposed=False):
+    """The JSON of a packet, with its arrays in place."""
+    end = 4 + int.from_bytes(packet[:4], "little")
+    body = np.frombuffer(packet, np.uint8, offset=end)
+    numbers = (body.reshape(8, -1).T.ravel() if transposed else body).view("<f8")
+
+    def array_or_object(fields):
+        return numbers[fields["$"][0] : sum(fields["$"])] if isinstance(fields.get("$"), list) else fields
+
+    return json.loads(packet[4:end], object_hook=array_or_object)
+
+
 class Contents:
-    """The data in a page."""
+    """The data in a report."""
 
     def __init__(self, html):
         encoded = re.findall(rb'<script type="text/plain">([^<]*)</script>', html)
-        self.pieces = [zlib.decompress(base64.b64decode(piece)) for piece in encoded]
-        self.index = self.json(-1)
-        self.logs, self.notes = self.index["logs"], "\n".join(self.index["notes"])
+        self.pieces = [unpack(zlib.decompress(base64.b64decode(piece)), transposed=True) for piece in encoded]
+        self.catalogue = self.pieces[-1]
+        self.notes = "\n".join(self.catalogue["notes"])
+        self.names = {run["id"]: run["name"] for run in self.catalogue["runs"]}
 
-    def json(self, number):
-        return json.loads(self.pieces[number])
+    def piece(self, kind, tag):
+        return self.pieces[self.catalogue["pieces"][kind][tag]]
 
-    def curves(self, tag, of="runs"):
-        """By owner: the rows step, time, value, mean, count and, for groups, low and high."""
-        (source,) = (chart[of] for chart in self.logs["charts"] if chart["tag"] == tag)
-        numbers = np.frombuffer(self.pieces[source["points"]], np.uint8).reshape(8, -1).T.copy().view("<f8")
-        parts = np.split(numbers.reshape(-1, sum(source["sizes"])), np.cumsum(source["sizes"]), axis=1)
-        return {self.logs[of][owner]["name"]: part for owner, part in zip(source["owners"], parts, strict=False)}
+    def curves(self, tag):
+        """By run: the columns step, time and value and, where the piece has them, mean, count and superseded."""
+        piece = self.piece("scalars", tag)
+        names = piece.keys() & {"step", "time", "value", "mean", "count", "superseded"}
+        ends = piece["sizes"].astype(int).cumsum()
+        return {
+            self.names[run]: {name: piece[name][end - int(size) : end] for name in names}
+            for run, size, end in zip(piece["owners"], piece["sizes"], ends, strict=True)
+        }
 
     def frames(self, kind, tag):
         """By run."""
-        (card,) = (card for card in self.logs["frames"][kind] if card["tag"] == tag)
-        names = [self.logs["runs"][run]["name"] for run in card["runs"]]
-        return dict(zip(names, self.json(card["frames"]), strict=True))
+        return {self.names[series["run"]]: series["frames"] for series in self.piece(kind, tag)["series"]}
