@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -81,6 +83,21 @@ def test_long_runs_with_different_steps_meet_on_a_grid():
     (mean,) = drawn(table_of(**{f"s{n}": (steps + n, steps + n + 1000.0 * n) for n in range(20)}), r"\d+").values()
     assert len(mean["step"]) <= seeds.GRID_STEPS + 1
     np.testing.assert_allclose(mean["value"], mean["step"] + 9500, atol=100)
+
+
+@pytest.mark.parametrize("align", [None, "union", "shared", "interpolate"])
+@given(st.lists(st.lists(st.integers(1, 4) | st.lists(st.integers(0, 4), min_size=1), min_size=1), min_size=1))
+def test_many_families_at_once_equal_each_by_itself(align, families):
+    rng = np.random.default_rng(0)
+    families = [[np.arange(own) if isinstance(own, int) else np.array(own) for own in family] for family in families]
+    families = [[(steps, rng.random(len(steps))) for steps in family] for family in families]
+    steps, values = map(np.concatenate, zip(*chain(*families), strict=True))
+    sizes = np.array([len(steps) for steps, _ in chain(*families)])
+    found = seeds.seed_curves(steps, [values, 2 * values], sizes, np.array(list(map(len, families))), align)
+    each = [seeds.seed_curve(family, align) for family in families]
+    assert found.sizes.tolist() == [len(own.step) for own in each]
+    expected = np.hstack([[own.step, *own.statistics, 2 * own.statistics.mean, own.complete] for own in each])
+    np.testing.assert_allclose([found.step, *found.statistics, *found.means, found.complete], expected)
 
 
 def test_a_group_goes_by_the_points_after_a_restart_and_says_so():

@@ -62,11 +62,11 @@ class Curves:
         for owner, start, stop in zip(self.owner.tolist(), bounds, bounds[1:], strict=False):
             yield owner, {name: column[start:stop] for name, column in self.columns.items()}
 
-    def goes_back(self) -> NDArray[np.bool_]:
+    def goes_back(self, compare: np.ufunc = np.less) -> NDArray[np.bool_]:
         """Which points have a lower step than the one before, as after a restart. Lines break there."""
         steps = self.columns["step"]
         back = np.zeros(len(steps), bool)
-        np.less(steps[1:], steps[:-1], out=back[1:])
+        compare(steps[1:], steps[:-1], out=back[1:])
         back[self.bounds[:-1]] = False
         return back
 

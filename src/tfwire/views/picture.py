@@ -6,25 +6,28 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 import pyarrow as pa
 
-from tfwire.arrays import Index
+from tfwire.arrays import Index, arrow
+from tfwire.arrays.grouping import group_rows
 from tfwire.errors import TfwireError, TfwireWarning, UsageError, unknown_name
 from tfwire.events.analysis.columns import as_table
 from tfwire.events.analysis.experiment import grouped_table, matching_tags, without_superseded
 from tfwire.events.analysis.groups import Groups
-from tfwire.events.analysis.repeats import Repeats, check_repeats, one_per_step
-from tfwire.events.analysis.seeds import seed_curve
+from tfwire.events.analysis.metrics import TagSeries
+from tfwire.events.analysis.repeats import Repeats, Slots, check_repeats
+from tfwire.events.analysis.seeds import seed_curves
 from tfwire.events.analysis.statistics import Align, Floats, margin_of_error, smoothed, usual_range, values_at
 from tfwire.names import NameFilter, Names
 from tfwire.units import first_few
 from tfwire.views.curves import Arrays, Curves, curves_of
 
 Band: TypeAlias = Literal["range", "deviation", "interval"]
+_LOST, _STOPPED = "NaN", "stopped early"
 _TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -95,7 +98,11 @@ class Picture:
         self._by_tag = self._all.by_tag()
         self.owners = [group.name for group in groups.groups] if groups else self._all.owners
         # By group, then by what is wrong, the runs that the charts drawn so far found it in, with the step.
-        self._faults: dict[int, dict[str, dict[str, int | None]]] = defaultdict(lambda: defaultdict(dict))
+        self._faults: dict[int, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+        # The groups in which a run lacks one of the tags drawn so far.
+        self._lacking: set[int] = set()
+        number_of = {run: number for number, own in enumerate(groups.groups if groups else ()) for run in own.runs}
+        self._group_of = np.array([number_of.get(run, 0) for run in self._all.owners], np.int64)
         self._notes: dict[str, str] = {}
         self.x_label, self._x_unit, self._x_lines = options.x, 1, dict[int, Arrays]()
         if options.x == "time":
@@ -131,57 +138,51 @@ class Picture:
             self._notes.setdefault("x", f"left out the points at steps where {self.x_label!r} is unknown, as in {run}")
         return x
 
-    def _note_faults(self, group: int, runs: Sequence[str], lines: Mapping[str, Arrays]) -> None:
-        end, faults = max(own["step"].max() for own in lines.values()), self._faults[group]
-        for run in runs:
-            if run not in lines:
-                faults["without a tag"].setdefault(run, None)
-                continue
-            steps, lost = lines[run]["step"], ~np.isfinite(lines[run]["value"])
-            if lost.any():
-                faults["NaN"].setdefault(run, int(steps[lost].min()))
-            elif int(steps.max()) + int(np.diff(steps).max(initial=1)) <= end:
-                faults["stopped early"].setdefault(run, int(steps.max()))
+    def _note_faults(self, curves: Curves, group: Index, family_sizes: Index) -> None:
+        """The curves lie family after family, and `group` has each one's group."""
+        series = TagSeries(curves.columns["step"], curves.columns["value"], curves.sizes)
+        ends = np.maximum.reduceat(series.steps, curves.bounds[:-1])
+        expected = np.maximum.reduceat(ends, arrow.offsets_of(family_sizes)[:-1]).repeat(family_sizes)
+        lost = series.first_lost()
+        stopped = series.ends_before(expected) & (ends < expected) & ~lost.found
+        for fault, marked, steps in ((_LOST, lost.found, lost.steps), (_STOPPED, stopped, ends)):
+            for curve in np.flatnonzero(marked).tolist():
+                known, run = self._faults[int(group[curve])][fault], curves.owners[curves.owner[curve]]
+                known[run] = min(int(steps[curve]), known.get(run, int(steps[curve])))
 
-    def _band(self, lines: Mapping[str, Arrays], size: int) -> Arrays:
-        def combined(column: str) -> Any:
-            pairs = [(own["step"], own[column]) for own in lines.values()]
-            return seed_curve(pairs, self.options.align, self.options.repeats or "mean")
-
-        if not self.options.repeats and "repeats" not in self._notes:
-            for run, own in lines.items():
-                first, last = (one_per_step(own["step"], own["value"], end)[1] for end in ("first", "last"))
-                if first is not last and not np.array_equal(first, last, equal_nan=True):
-                    self._notes["repeats"] = (
-                        f"drew the mean where a run, such as {run}, has several values at one step; "
-                        "choose with --repeats (repeats=)"
-                    )
-        _, step, statistics, _ = combined("value")
-        x = step.astype(np.float64) if self.options.x == "step" else combined("x").statistics.mean
-        columns = {"step": step, "x": x, "value": statistics.mean, "short": (statistics.n < size).astype(np.int8)}
-        return columns | _edges(self.options.band, statistics._asdict() | columns)
+    def _note_repeats(self, curves: Curves) -> None:
+        steps, values = curves.columns["step"], curves.columns["value"]
+        if self.options.repeats or not curves.goes_back(np.less_equal).any():
+            return
+        slots = Slots.of(owner := np.arange(len(curves.sizes)).repeat(curves.sizes), steps)
+        for row in slots.rows("first")[slots.differ(values)][:1]:
+            self._notes["repeats"] = (
+                f"drew the mean where a run, such as {curves.owners[curves.owner[owner[row]]]}, has several values "
+                "at one step; choose with --repeats (repeats=)"
+            )
 
     def _grouped(self, curves: Curves, lasts: Floats, groups: Groups) -> tuple[Curves, Floats]:
-        number_of = {run: number for number, group in enumerate(groups.groups) for run in group.runs}
-        families: dict[tuple[int, int], dict[str, Arrays]] = defaultdict(dict)
-        ends = defaultdict(list)
-        for tag, last, (owner, own) in zip(curves.tag.tolist(), lasts.tolist(), curves.lines(), strict=True):
-            families[key := (tag, number_of[curves.owners[owner]])][curves.owners[owner]] = own
-            ends[key].append(last)
-        bands = {}
-        for tag, group in product(dict.fromkeys(curves.tag.tolist()), range(len(groups.groups))):
-            if not (lines := families.get((tag, group))):
-                continue
-            self._note_faults(group, runs := groups.groups[group].runs, lines)
-            if len((band := self._band(lines, len(runs)))["step"]):
-                bands[tag, group] = band
-        if not bands:
+        # The tags keep the order that they have in the chart.
+        tag_places = np.cumsum(np.diff(curves.tag, prepend=-1) != 0)
+        order, family_sizes = group_rows(tag_places * len(self.owners) + self._group_of[curves.owner])
+        curves, firsts = curves.select(order), arrow.offsets_of(family_sizes)[:-1]
+        group, own, options = self._group_of[curves.owner], curves.columns, self.options
+        self._note_faults(curves, group, family_sizes)
+        drawn = [own["value"]] if options.x == "step" else [own["value"], own["x"]]
+        sizes, step, statistics, means, _ = seed_curves(
+            own["step"], drawn, curves.sizes, family_sizes, options.align, options.repeats or "mean"
+        )
+        if not len(step):
             raise TfwireError("the runs of no group have a step in common; choose another --align (align=)")
-        columns = {name: np.concatenate([own[name] for own in bands.values()]) for name in next(iter(bands.values()))}
-        tags, owners = np.array(list(bands), np.int64).T
-        sizes = np.array([len(own["step"]) for own in bands.values()], np.int64)
-        means = np.array([sum(ends[key]) / len(ends[key]) for key in bands])
-        return Curves(curves.tags, self.owners, tags, owners, sizes, columns), means
+        runs = np.array([len(groups.groups[number].runs) for number in group[firsts].tolist()])
+        self._lacking.update(group[firsts][family_sizes < runs].tolist())
+        columns = {"step": step, "x": means[0] if means else step.astype(np.float64), "value": statistics.mean}
+        columns |= _edges(options.band, statistics._asdict() | columns)
+        columns["short"] = (statistics.n < runs.repeat(sizes)).astype(np.int8)
+        with np.errstate(invalid="ignore", over="ignore"):
+            lasts = np.add.reduceat(lasts[order], firsts) / family_sizes
+        firsts, kept = firsts[sizes > 0], sizes > 0
+        return Curves(curves.tags, self.owners, curves.tag[firsts], group[firsts], sizes[kept], columns), lasts[kept]
 
     def _limits(self, curves: Curves) -> tuple[float, float] | None:
         values = np.concatenate([curves.columns[name] for name in ("value", "low", "high") if name in curves.columns])
@@ -193,6 +194,8 @@ class Picture:
 
     def chart(self, title: str) -> Chart:
         curves = self._all.select(np.concatenate([self._by_tag[tag] for tag in self.tags_by_title[title]]))
+        if self._groups:
+            self._note_repeats(curves)
         lasts, own = curves.lasts, curves.columns
         columns = {
             "step": own["step"],
@@ -212,13 +215,14 @@ class Picture:
         if not self._groups:
             return ""
         faults = [f"{len(runs)} {fault}" for fault, runs in self._faults[owner].items()]
+        faults += ["fewer for some tags"] * (owner in self._lacking)
         return f" ({', '.join([f'n={len(self._groups.groups[owner].runs)}', *faults])})"
 
     def warn(self) -> None:
         """Say what the charts made so far left out or averaged, and name the runs that died."""
         effects = {
-            "NaN": "went NaN, which ends their group's mean",
-            "stopped early": "stopped early, so the mean goes on without them",
+            _LOST: "went NaN, which ends their group's mean",
+            _STOPPED: "stopped early, so the mean goes on without them",
         }
         notes = list(self._notes.values())
         for fault, effect in effects.items():

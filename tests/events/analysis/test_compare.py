@@ -138,6 +138,14 @@ def test_groups_may_differ_in_length_unless_most_runs_end_together(tmp_path):
     assert said == ["b: stopped early, at step 3 of 7; still counted in loss:last"]
 
 
+def test_runs_that_log_at_uneven_steps_need_not_end_together(tmp_path):
+    for seed, end in enumerate([1000, 980, 700]):
+        write_run(tmp_path / f"seed{seed}", {"reward": flat([*range(0, end, 10), end - 3])})
+    with notes() as said:
+        tfwire.compare_runs(tmp_path, group=r"\d", metrics="reward")
+    assert said == ["seed2: stopped early, at step 697 of 997; still counted in reward:last"]
+
+
 def test_repeats_are_refused_until_chosen(cases):
     folder = cases / "logs/batches-at-one-step"
     (tag,) = set(tfwire.read_scalars(folder)["tag"].to_pylist())

@@ -62,6 +62,12 @@ def test_a_resume_that_fits_several_runs_is_not_guessed(tmp_path):
     assert said == ["c starts at step 5 and could continue any of a, b, so it counts as a run of its own"]
 
 
+def test_a_resume_in_a_dated_folder_takes_the_name_of_its_job(tmp_path):
+    for folder, first, start in (("Jan02_14-29-15_vm", 5, 1000), ("Jan02_14-29-17_vm", 25, 2000)):
+        write_run(tmp_path / "job/runs" / folder, {"loss": flat(range(first, 40, 5))}, start, logging_dir=folder)
+    assert list(parts(tmp_path)) == ["job"]
+
+
 def test_sub_folders_that_are_parts(tmp_path):
     expected = {
         "baseline": ["baseline"],

@@ -130,7 +130,7 @@ class _Measurer:
         if 2 * counts.max() > counts.sum():
             expected = expected.clip(ends[counts.argmax()])
         expected = expected[self.group_of]
-        for run in np.flatnonzero(last.found & (last.steps + series.longest_gaps() <= expected)).tolist():
+        for run in np.flatnonzero(series.ends_before(expected)).tolist():
             yield run, int(last.steps[run]), int(expected[run])
 
     def _problems(self, metric: Metric, picked: Picked) -> dict[int, tuple[_Kind, str, int | None, str]]:

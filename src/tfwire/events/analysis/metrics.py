@@ -14,6 +14,7 @@ from tfwire.errors import UsageError
 from tfwire.events.analysis.statistics import Floats
 from tfwire.events.analysis.vocabulary import Direction, direction
 
+_UNEVEN_SLACK = 0.05
 _FORMS = "TAG:last, TAG:min, TAG:max, TAG:best, TAG:mean, TAG:at=STEP or TAG:at=OTHER_TAG:min"
 
 
@@ -101,7 +102,7 @@ class TagSeries(NamedTuple):
         """The step is that of the first NaN or infinity, if there is one."""
         with np.errstate(all="ignore"):
             means = self._each(np.add, self.values, np.nan).astype(np.float64) / self.sizes
-        return Picked(means, self._pick(~np.isfinite(self.values)).steps, self.sizes > 0)
+        return Picked(means, self.first_lost().steps, self.sizes > 0)
 
     def divergence(self) -> Picked:
         """The point from which all of a run's values are NaN or infinite."""
@@ -110,11 +111,19 @@ class TagSeries(NamedTuple):
         is_later = ~last_good.found.repeat(self.sizes) | (self.steps > last_good.steps.repeat(self.sizes))
         return self._pick(~finite & is_later)
 
-    def longest_gaps(self) -> Index:
-        """The most steps between two points of each run, and 1 for a single point."""
-        gaps = np.diff(self.steps, prepend=0)
-        gaps[arrow.offsets_of(self.sizes)[:-1][self.sizes > 0]] = 1
-        return self._each(np.maximum, gaps, 1).astype(np.int64)
+    def first_lost(self) -> Picked:
+        """The first NaN or infinity."""
+        return self._pick(~np.isfinite(self.values))
+
+    def ends_before(self, expected: Index) -> NDArray[np.bool_]:
+        """Which runs would have logged again by their expected last step, had they gone on."""
+        present, last, gaps = self.sizes > 0, self.last().steps, np.diff(self.steps, prepend=0)
+        gaps[arrow.offsets_of(self.sizes)[:-1][present]] = 0
+        longest, span = (self._each(reduce, gaps, 0).astype(np.float64) for reduce in (np.maximum, np.add))
+        # Runs that log at uneven steps, such as at the end of each episode, never end together.
+        slack = np.where(longest * (self.sizes - 1) > span, _UNEVEN_SLACK * span, 1)
+        ends_early: NDArray[np.bool_] = present & (expected - last.astype(np.float64) >= np.maximum(longest, slack))
+        return ends_early
 
 
 def measure(metric: Metric, series_of: Callable[[str], TagSeries]) -> Picked:

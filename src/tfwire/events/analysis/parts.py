@@ -192,7 +192,7 @@ class _Joiner:
                 self._move(prefixes, parent)
 
     def join_dated(self) -> None:
-        """A dated folder without siblings is its parent's run. Several are several runs, or resumes."""
+        """A dated folder without siblings is its parent's run. Several are several runs."""
         for parent, (child, *others) in _children(self.runs).items():
             if not others and child in self.runs and _DATED.fullmatch(_split(child)[1]):
                 above, name = _split(parent)
@@ -299,7 +299,7 @@ def find_runs(
     joiner = _Joiner(folders, hparams, scalars_of)
     if not apart:
         joiner.join_sub_folders()
-        joiner.join_dated()
         joiner.join_resumes()
+        joiner.join_dated()
     runs = dict(sorted(joiner.runs.items()))
     return Runs(runs, [*joiner.notes, *hparams.notes()], _joined_note(runs))

@@ -23,6 +23,11 @@ MAX_CELLS = 2**30
 CONFIDENCE = 0.95
 
 
+def check_align(align: object) -> None:
+    if align not in ("union", "shared", "interpolate"):
+        raise UsageError(f"align is 'union', 'shared' or 'interpolate', not {align!r}")
+
+
 def refuse_too_many(cells: int, what: str) -> None:
     if cells > MAX_CELLS:
         raise LimitError(f"{what} would have {cells:,} cells, past the limit of {MAX_CELLS:,}; choose fewer tags")
@@ -132,8 +137,7 @@ def combine_seeds(
     `series` numbers each point's series from 0, and no series may have two points at one step. `family_of` has each
     series' family; without it all are one. `group_runs` describes `align`.
     """
-    if align not in ("union", "shared", "interpolate"):
-        raise UsageError(f"align is 'union', 'shared' or 'interpolate', not {align!r}")
+    check_align(align)
     if family_of is None:
         family_of = np.zeros(series.max(initial=-1) + 1, np.int64)
     # A cell is one step of one family.
