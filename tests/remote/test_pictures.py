@@ -4,7 +4,7 @@ import pytest
 
 from tests import logs
 from tests.pages import EXAMPLES, Contents
-from tests.remote.test_protocols import Ranges, serve  # noqa: F401
+from tests.remote.test_web import Ranges, serve  # noqa: F401
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import fsspec
 
+from tfwire.files.remote.stores import STORES
+
 
 class Store(fsspec.AbstractFileSystem):
     """Like the real clients, it cannot append, needs a key, may need a thread pool, and dies in a fork."""
@@ -37,11 +39,16 @@ class Upload(io.BytesIO):
     def __init__(self, store, path):
         self.store, self.path = store, path
 
-    def __exit__(self, *_):
+    def close(self):
+        if self.closed:
+            return
+        data = self.getvalue()
+        super().close()
         if os.environ.get("STORE_NEEDS_POOL"):
             with ThreadPoolExecutor(1) as pool:
                 pool.submit(int).result()
-        self.store.put_object(self.path, self.getvalue())
+        self.store.put_object(self.path, data)
 
 
 fsspec.register_implementation("store", Store, clobber=True)
+STORES["store"] = STORES["s3"]

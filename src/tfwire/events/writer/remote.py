@@ -12,11 +12,11 @@ import threading
 import warnings
 from contextlib import suppress
 
-from tfwire.errors import AccessError, MissingFileError, TfwireWarning
+from tfwire.errors import AccessError, TfwireWarning
 from tfwire.events.writer.stream import Stream, version_record
 from tfwire.events.writer.threads import map_all
 from tfwire.files import Location
-from tfwire.files.remote import RemoteLocation
+from tfwire.files.remote.stores import MANY_REQUESTS
 
 # Holding these also keeps the records of a writer that was dropped without `close`.
 _unpublished: set[RemoteStream] = set()
@@ -109,21 +109,14 @@ class RemoteStream(Stream):
 
 
 def _upload(location: Location, batch: bytes | bytearray) -> None:
-    def put() -> None:
-        with location.guard(), location.stream("wb") as file:
-            file.write(batch)
-
-    try:
-        put()
-    except MissingFileError:
-        # Only on demand: object stores have no folders, and making one costs requests and rights.
-        location.parent.makedirs()
-        put()
+    location.parent.makedirs()
+    with location.guard(), location.stream("wb") as file:
+        file.write(batch)
 
 
 def _publish_all() -> None:
     try:
-        map_all(RemoteStream.flush, list(_unpublished), RemoteLocation.concurrency)
+        map_all(RemoteStream.flush, list(_unpublished), MANY_REQUESTS)
     except AccessError as error:
         warnings.warn(f"the last records could not be published at exit: {error}", TfwireWarning, 1)
 
