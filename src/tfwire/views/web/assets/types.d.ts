@@ -45,6 +45,8 @@ interface Catalogue {
   /** Distinct sets of run ids. Each tag has the number of one. */
   sets: number[][];
   tags: Partial<Record<Kind, Record<string, number>>>;
+  /** The tags that runs are usually compared by. */
+  usual: string[];
   undrawn: string[];
   checkpoints: ListedFile[];
   memory: ListedFile[];
@@ -104,7 +106,14 @@ interface CurvesAnswer extends Points {
 }
 
 /** The figures of one tag for each run that has it. */
-type Figures = Record<"runs" | Statistic | "step" | "wall", Numbers>;
+type Figures = Record<"runs" | Statistic | "wall", Numbers>;
+
+interface TagFigures extends Figures {
+  /** Which end is better, if the tag's name says. */
+  best: "min" | "max" | null;
+  /** Without the points that a resume in another folder superseded, if there are any. */
+  joined?: Figures;
+}
 
 interface FrameSeries {
   run: number;
@@ -132,7 +141,7 @@ interface Frame {
 interface Source {
   catalogue(question: object): Promise<Catalogue>;
   curves(question: { charts: CurvesQuestion[] }): Promise<{ charts: CurvesAnswer[] }>;
-  table(question: { tags: string[] }): Promise<{ tags: Figures[] }>;
+  table(question: { tags: string[] }): Promise<{ tags: TagFigures[] }>;
   steps(question: { kind: FrameKind; tag: string; runs: number[] }): Promise<{ series: FrameSeries[] }>;
   frames(question: { kind: FrameKind; tag: string; frames: number[][] }): Promise<{ frames: Frame[] }>;
   details(question: { key: string | number }): Promise<unknown>;

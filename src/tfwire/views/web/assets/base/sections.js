@@ -9,6 +9,8 @@ import { setView, toggled, view } from "./view.js";
 /** @typedef {{ title: string, cards: { key: string, make: () => HTMLElement }[] }} Section */
 
 const [FIRST_SECTIONS, FIRST_CARDS] = [12, 24];
+// So few charts fit a screen or two, where headings would only leave gaps.
+const FEW_TAGS = 9;
 
 /** @param {string} title */
 function section(title) {
@@ -54,8 +56,12 @@ export function sections(read, otherwise) {
   return follow(h("div.sections"), refresh, () => [read(), view.closed, Limit.raised]);
 }
 
-/** Tags by what comes before their first slash. Those without one go first, with those alone under their prefix if many are. @param {string[]} tags */
+/** Tags by what comes before their first slash. Those without one go first, with those alone under their prefix if many are.
+ * @param {string[]} tags
+ * @returns {[string, string[]][]}
+ */
 export function byPrefix(tags) {
+  if (tags.length <= FEW_TAGS) return tags.length ? [["", tags]] : [];
   const groups = Map.groupBy(tags, (tag) => tag.slice(0, Math.max(0, tag.indexOf("/"))));
   const lone = [...groups].filter(([prefix, own]) => prefix && own.length === 1);
   const top = groups.get("") ?? [];

@@ -4,7 +4,7 @@ import { checkList, growButton, iconButton, menu, pressedIf } from "../base/cont
 import { badge, fill, h, label, svg } from "../base/dom.js";
 import { formatCount } from "../base/format.js";
 import { lazy } from "../base/lazy.js";
-import { follow, memo } from "../base/updates.js";
+import { follow, memo, update } from "../base/updates.js";
 import { entry, setView, toggled, view } from "../base/view.js";
 import { isLoading, stampOf, tagsOf } from "../data/store.js";
 import { drawMessage } from "../plot/axes.js";
@@ -88,6 +88,8 @@ export function chartCard(tags) {
   let chart = null;
   /** @type {import("../plot/axes.js").Field | null} */
   let field = null;
+  // The width that the curves were reduced to, and how often the chart has outgrown it.
+  let [fetchedWidth, widenings] = [Infinity, 0];
   const isLog = () => view.logy !== view.flipped.includes(key);
   const scaling = memo(
     () => [isLog(), view.trim, String(entry(view.yzoom, key))],
@@ -98,6 +100,10 @@ export function chartCard(tags) {
   const plot = new Plot(`Chart of ${key}. The arrow keys read its values.`, (pen, box) => {
     field = null;
     fill(badges);
+    if (box.right > 1.25 * fetchedWidth) {
+      [fetchedWidth, widenings] = [box.right, widenings + 1];
+      queueMicrotask(update);
+    }
     if (!chart?.curves.length)
       return chart ? drawMessage(pen, box, "No points for these runs and this x axis") : undefined;
     const drawn = drawChart(pen, box, chart, scaling());
@@ -105,6 +111,8 @@ export function chartCard(tags) {
     fill(
       badges,
       drawn.nonFinite && badge("NaN", "Crosses at the edge mark NaN and infinite values.", "bad"),
+      chart.curves.some(({ count, owner }) => count?.some((n) => n < (owner.n ?? 0))) &&
+        badge("runs missing", "A mean is dotted where not all runs of its group have a value.", "warn"),
       drawn.unplaced && badge("≤ 0", "A log scale has no place for the values that the triangles mark."),
       chart.thinned &&
         badge(
@@ -142,11 +150,12 @@ export function chartCard(tags) {
   const xTags = () => (view.x.startsWith("tag:") ? [view.x.slice(4)] : []);
   return lazy(element, {
     refresh: () => element.classList.toggle("wide", view.wide.includes(key)),
-    wanted: () => (isFiltering() ? null : JSON.stringify([ownersVersion(), curveSettings(), view.wide.includes(key)])),
+    wanted: () => (isFiltering() ? null : JSON.stringify([ownersVersion(), curveSettings(), widenings])),
     stamp: () => stampOf([...tags, ...xTags()]),
     isPartial: isLoading,
     async load() {
-      chart = await fetchChart(tags, columnsFor(plot.element.clientWidth, tags.length));
+      fetchedWidth = plot.element.clientWidth;
+      chart = await fetchChart(tags, columnsFor(fetchedWidth, tags.length));
       element.dataset.points = String(chart.logged);
       if (tags.length > 1) fill(legend, tagLegend(chart));
       plot.repaint();

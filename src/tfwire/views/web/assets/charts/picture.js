@@ -55,6 +55,27 @@ function drawLine(pen, curve, values, field, width, alpha) {
   }
 }
 
+/**
+ * A group's mean is dotted where one of its runs is missing, or it would seem to improve when the worst one dies.
+ * @param {Pen} pen @param {Curve} curve @param {Field} field @param {number} width @param {number} alpha
+ */
+function drawMain(pen, curve, field, width, alpha) {
+  const { y, count, owner } = curve;
+  if (!count?.some((n) => n < (owner.n ?? 0))) return drawLine(pen, curve, y, field, width, alpha);
+  /** @param {number} at */
+  const isShort = (at) => count[at] < (owner.n ?? 0);
+  drawLine(
+    pen,
+    curve,
+    y.map((value, at) => (isShort(at) ? NaN : value)),
+    field,
+    width,
+    alpha,
+  );
+  const rest = y.map((value, at) => (isShort(at - 1) || isShort(at) || isShort(at + 1) ? value : NaN));
+  drawLine(pen, { ...curve, dash: [2, 3] }, rest, field, width, alpha * 0.75);
+}
+
 /** @param {Pen} pen @param {Curve} curve @param {Field} field @param {number} alpha */
 function drawBand(pen, { x, low, high, color }, field, alpha) {
   if (!low || !high) return;
@@ -109,7 +130,7 @@ function drawMarks(pen, { x, value, color }, field, withOutliers) {
 export function drawStressed(pen, curve, field) {
   drawBand(pen, curve, field, 0.18);
   if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, 0.35);
-  drawLine(pen, curve, curve.y, field, 2.2, 1);
+  drawMain(pen, curve, field, 2.2, 1);
 }
 
 /** @param {Pen} pen @param {import("../plot/pens.js").Box} box @param {import("./curves.js").Chart} chart @param {Scaling} scaling */
@@ -123,7 +144,7 @@ export function drawChart(pen, box, chart, { logy, trim, yzoom }) {
       drawBand(pen, curve, field, curves.length > 8 ? 0.09 : 0.16);
       if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, Number(ink("faint")));
     }
-    for (const curve of curves) drawLine(pen, curve, curve.y, field, isCrowd ? 0 : 1.6, isCrowd ? 0.6 : 1);
+    for (const curve of curves) drawMain(pen, curve, field, isCrowd ? 0 : 1.6, isCrowd ? 0.6 : 1);
   });
   const found = curves.map((curve) => drawMarks(pen, curve, field, trim && !yzoom));
   return { field, nonFinite: found.some((one) => one.nonFinite), unplaced: found.some((one) => one.unplaced) };

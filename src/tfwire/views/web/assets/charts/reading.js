@@ -15,29 +15,37 @@ import { drawStressed } from "./picture.js";
 /** @typedef {{ curve: import("./curves.js").Curve, at: number }} Reading A logged point of a curve. */
 
 const MOST_ROWS = 12;
+const SAME_PIXELS = 1.5;
+
+/** Each curve's point that is nearest to a place on the x axis. @param {Chart} chart @param {number} place @returns {Reading[]} */
+const readingsAt = ({ curves }, place) =>
+  curves.map((curve) => ({ curve, at: nearest(curve.x, (x) => x - place) })).filter(({ at }) => at >= 0);
+
+/** How far a point is from the pointer, by its logged or its smoothed value. @param {Field} field @param {Point} place @param {Reading} reading */
+function distanceOf(field, place, { curve, at }) {
+  const levels = Number.isFinite(curve.value[at]) ? [curve.y[at], curve.value[at]].map(field.y.at) : [field.top];
+  const gaps = levels.filter(Number.isFinite).map((level) => Math.abs(level - place.y));
+  return Math.hypot(field.x.at(curve.x[at]) - place.x, Math.min(field.bottom - field.top, ...gaps));
+}
 
 /**
- * Each curve's point at a place on the x axis. Of several points within a pixel or two, the one nearest to the
- * pointer's height is taken, so that a spike can be read without zooming in.
- * @param {Chart} chart @param {Field} field @param {number} across @param {number} [height]
- * @returns {Reading[]}
+ * The point that the pointer means. Among a curve's points within a pixel or two it goes by the pointer's height, so
+ * that a spike can be read without zooming in, and so can both values of a step that was logged twice.
+ * @param {Chart} chart @param {Field} field @param {Point} place
+ * @returns {Reading | undefined}
  */
-export function readingsAt({ curves }, field, across, height) {
-  return curves.flatMap((curve) => {
-    const target = field.x.valueAt(across);
-    let at = nearest(curve.x, (x) => x - target);
-    if (at < 0) return [];
-    if (height !== undefined) {
-      const middle = field.x.at(curve.x[at]);
-      const close = Array.from({ length: 17 }, (_, offset) => at + offset - 8).filter(
-        (row) => Math.abs(field.x.at(curve.x[row]) - middle) < 1.5,
-      );
-      /** @param {number} row */
-      const level = (row) => (Number.isFinite(curve.value[row]) ? field.y.at(curve.value[row]) : field.top);
-      at = close[nearest(close, (row) => Math.abs(level(row) - height) + (row === at ? 0 : 1))] ?? at;
-    }
-    return [{ curve, at }];
+function pointedAt(chart, field, place) {
+  const candidates = readingsAt(chart, field.x.valueAt(place.x)).flatMap(({ curve, at: closest }) => {
+    const middle = field.x.at(curve.x[closest]);
+    const [low, high] = [middle - SAME_PIXELS, middle + SAME_PIXELS].map(field.x.valueAt);
+    /** @type {Reading[]} */
+    const close = [];
+    curve.x.forEach((x, at) => {
+      if (at === closest || (low <= x && x <= high)) close.push({ curve, at });
+    });
+    return close;
   });
+  return candidates[nearest(candidates, (reading) => distanceOf(field, place, reading))];
 }
 
 /** @param {Chart} chart @param {Reading} reading */
@@ -52,7 +60,7 @@ function cellsOf({ x, thinned }, { curve, at }) {
   if (low && high && count) {
     cells.push(
       ["band", count[at] > 1 && `${formatNumber(low[at], 4)} – ${formatNumber(high[at], 4)}`],
-      ["n", count[at]],
+      ["n", count[at] < (curve.owner.n ?? 0) ? `${count[at]} of ${curve.owner.n}` : count[at]],
     );
   }
   cells.push(["step", formatCount(step[at])]);
@@ -76,19 +84,13 @@ export function reader(element, chart, field) {
       return pointAt({ x: null });
     }
     const across = Math.max(field.left, Math.min(field.right, place.x));
-    /** @param {Reading} reading */
-    const distance = (reading) => {
-      const { x, y } = placeOf(reading);
-      const value = reading.curve.value[reading.at];
-      const levels = Number.isFinite(value) ? [y, field.y.at(value)].filter(Number.isFinite) : [field.top];
-      return Math.hypot(x - across, Math.min(1e5, ...levels.map((level) => Math.abs(level - place.y))));
-    };
-    const all = readingsAt(chart, field, across, place.y).map((reading) => ({
-      ...reading,
-      distance: distance(reading),
-    }));
-    const closest = all.sort((a, b) => a.distance - b.distance)[0];
+    const inside = { x: across, y: place.y };
+    const closest = pointedAt(chart, field, inside);
     if (!closest) return hideTip();
+    const all = readingsAt(chart, closest.curve.x[closest.at]).map((reading) =>
+      reading.curve === closest.curve ? closest : reading,
+    );
+    all.sort((a, b) => distanceOf(field, inside, a) - distanceOf(field, inside, b));
     listed = all.slice(0, MOST_ROWS).sort((a, b) => b.curve.y[b.at] - a.curve.y[a.at] || 0);
     const wall = chart.x === "wall" ? undefined : closest.curve.wall?.[closest.at];
     const others = all.length > MOST_ROWS && `${plural(all.length - MOST_ROWS, "more line")} further from the pointer`;
@@ -117,7 +119,7 @@ export function reader(element, chart, field) {
     if (pointer.x === null) return;
     const across = field.x.at(pointer.x);
     drawCursor(pen, field, across);
-    const readings = listed ?? (chart.curves.length <= MOST_ROWS ? readingsAt(chart, field, across) : []);
+    const readings = listed ?? (chart.curves.length <= MOST_ROWS ? readingsAt(chart, pointer.x) : []);
     pen.within(widened(field, 5), () => {
       for (const reading of readings) drawMarker(pen, placeOf(reading).x, placeOf(reading).y, reading.curve.color);
     });

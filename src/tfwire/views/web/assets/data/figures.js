@@ -4,16 +4,15 @@ import { update } from "../base/updates.js";
 import { askFigures } from "./batches.js";
 import { stampOf } from "./store.js";
 
-/** @typedef {Map<number, Record<Statistic | "step" | "wall", number>>} FiguresByRun */
-/** @type {Map<string, { stamp: number, isBusy: boolean, byRun?: FiguresByRun }>} */
+/** @typedef {Map<number, Record<Statistic | "wall", number>>} FiguresByRun */
+/** @typedef {{ alone: FiguresByRun, joined: FiguresByRun, best: TagFigures["best"] }} Known */
+/** @type {Map<string, { stamp: number, isBusy: boolean, known?: Known }>} */
 const held = new Map();
 let timer = 0;
 
 /** @param {Figures} figures @returns {FiguresByRun} */
-const byRunOf = ({ runs, last, min, max, step, wall }) =>
-  new Map(
-    Array.from(runs, (id, at) => [id, { last: last[at], min: min[at], max: max[at], step: step[at], wall: wall[at] }]),
-  );
+const byRun = ({ runs, last, min, max, wall }) =>
+  new Map(Array.from(runs, (id, at) => [id, { last: last[at], min: min[at], max: max[at], wall: wall[at] }]));
 
 /** The newest figures that have arrived, if any have. The page is updated when newer ones do. @param {string} tag */
 export function figuresOf(tag) {
@@ -21,15 +20,15 @@ export function figuresOf(tag) {
   held.set(tag, own);
   if (!own.isBusy && own.stamp !== stampOf([tag])) {
     Object.assign(own, { stamp: stampOf([tag]), isBusy: true });
-    // After a failure the old figures stay; the page says that it is not current, and asks again when it reconnects.
     askFigures(tag)
-      .then(byRunOf)
-      .catch(() => own.byRun)
-      .then((byRun) => {
-        Object.assign(own, { byRun, isBusy: false });
+      .then((figures) => ({ alone: byRun(figures), joined: byRun(figures.joined ?? figures), best: figures.best }))
+      // After a failure the old figures stay. The page says that it is not current, and asks again when it reconnects.
+      .catch(() => own.known)
+      .then((known) => {
+        Object.assign(own, { known, isBusy: false });
         clearTimeout(timer);
         timer = setTimeout(update);
       });
   }
-  return own.byRun;
+  return own.known;
 }

@@ -3,8 +3,9 @@
 
 /**
  * One tag's curves, end to end. In a thinned curve, `count` is how many logged points a point ends, and `mean` is theirs.
+ * `superseded` is 1 where a restart superseded the point, and 2 where only a resume in another folder did.
  * @typedef {Record<"owners" | "sizes" | "logged" | "began" | "step" | "value" | "time", Numbers>
- *   & { mean?: Numbers, count?: Numbers }} Piece
+ *   & { mean?: Numbers, count?: Numbers, superseded?: Numbers }} Piece
  */
 /** @typedef {{ step: number, x: number, value: number, smoothed: number } & Record<string, number>} Row */
 
@@ -12,27 +13,30 @@
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** Each run's points. @param {Piece} piece @returns {Map<number, Row[]>} */
-function rowsByRun({ owners, sizes, began, step, value, time, mean = value, count }) {
+function rowsByRun({ owners, sizes, began, step, value, time, mean = value, count, superseded }) {
   let at = 0;
   /** @param {number} start */
   const next = (start) => {
     const row = { step: step[at], value: value[at], time: time[at], wall: start + time[at], mean: mean[at] };
-    return { ...row, count: count?.[at] ?? 1, x: step[at], smoothed: value[at++] };
+    return { ...row, count: count?.[at] ?? 1, superseded: superseded?.[at] ?? 0, x: step[at], smoothed: value[at++] };
   };
   return new Map(
     Array.from(owners, (id, curve) => [id, Array.from({ length: sizes[curve] }, () => next(began[curve]))]),
   );
 }
 
-/** The points that no later one, at the same or a lower step, superseded. @param {Row[]} rows */
-function survivors(rows) {
-  /** @type {Row[]} */
-  const kept = [];
-  for (const row of rows) {
-    while (kept.length && kept[kept.length - 1].step >= row.step) kept.pop();
-    kept.push(row);
-  }
-  return kept;
+/** Rows with rising steps. Several at one step count as their mean. @param {Row[]} rows @returns {Row[]} */
+function onePerStep(rows) {
+  if (rows.every((row, at) => !at || rows[at - 1].step < row.step)) return rows;
+  return Array.from(
+    Map.groupBy(rows, ({ step }) => step),
+    ([step, same]) => {
+      const [x, value, smoothed] = ["x", "value", "smoothed"].map(
+        (name) => sum(same.map((row) => row[name])) / same.length,
+      );
+      return { step, x, value, smoothed };
+    },
+  ).sort((a, b) => a.step - b.step);
 }
 
 /** TensorBoard's debiased moving average. @param {Row[]} rows @param {number} weight */
@@ -82,7 +86,7 @@ function meanOf(trials, { band, smooth: weight }) {
       );
       const drawn = weight ? smootheds : values;
       const middle = sum(drawn) / count;
-      const deviation = Math.sqrt(sum(drawn.map((value) => (value - middle) ** 2)) / (count - 1));
+      const deviation = Math.sqrt(sum(drawn.map((value) => (value - middle) ** 2)) / (count - 1 || 1));
       const [low, high] =
         band === "range" ? [Math.min(...drawn), Math.max(...drawn)] : [middle - deviation, middle + deviation];
       return { step, x: sum(xs) / count, value: sum(values) / count, smoothed: middle, low, high, count };
@@ -110,12 +114,14 @@ export function curvesFrom(piece, along, runs, question) {
         .flatMap((id) => (all.has(id) ? [all.get(id) ?? []] : []))
         .sort((a, b) => a[0].wall - b[0].wall)
         .flat();
-    const rows = groups || question.latest ? survivors(joined(byRun)) : joined(byRun);
+    const rows = joined(byRun).filter(({ superseded }) =>
+      groups ? !superseded : !question.latest || superseded !== 1,
+    );
     if (question.smooth) smooth(rows, question.smooth);
-    const xRows = xByRun && survivors(joined(xByRun));
+    const xRows = xByRun && onePerStep(joined(xByRun).filter(({ superseded }) => superseded !== 1));
     const placed = xRows ? rows.filter(({ step }) => spans(xRows, step)) : rows;
     for (const row of placed) row.x = xRows ? interpolated(xRows, "value", row.step) : row[String(x)];
-    return placed;
+    return groups ? onePerStep(placed) : placed;
   }
 
   const curves = groups

@@ -43,9 +43,9 @@ export const runsWith = (kind, tag) => store.catalogue.sets[entry(store.catalogu
 
 /** @param {unknown} [error] */
 function noteTrouble(error) {
-  const isRefused = error instanceof Error && (error.cause === 401 || error.cause === 403);
+  const isRefused = error instanceof Error && error.cause === 403;
   store.trouble = isRefused
-    ? "The server wants a new token. Open the address that it printed."
+    ? error.message
     : "The connection to the server is lost, so this is no longer current. Trying again…";
   update();
 }

@@ -5,16 +5,12 @@ import { badge, card, fill, h, named } from "../base/dom.js";
 import { formatBytes, formatCount, percent, plural } from "../base/format.js";
 import { matcher } from "../base/names.js";
 import { bytesColumn, table } from "../base/table.js";
-import { colorAt } from "../runs/colors.js";
+import { colorAt, GREY } from "../runs/colors.js";
 import { icicle, key, picker, tile } from "./parts.js";
 
-const ROLES = new Map([
-  ["model", 0],
-  ["optimizer", 1],
-  ["bookkeeping", 9],
-]);
+const ROLES = ["model", "optimizer", "bookkeeping"];
 /** @param {string} role */
-const roleColor = (role) => colorAt(ROLES.get(role) ?? 9);
+const roleColor = (role) => (role === "bookkeeping" ? GREY : colorAt(ROLES.indexOf(role)));
 /** @param {TensorRow} row */
 const flaws = ({ stats }) => (stats ? stats.nan + stats.inf : 0);
 
@@ -65,7 +61,7 @@ function tensorCard({ tensors, scanned }) {
 /** @param {CheckpointDetails} details */
 function checkpoint(details) {
   const { all, model, optimizer } = details.totals;
-  const roles = [...ROLES.keys()].filter((role) => details.totals[role].nbytes);
+  const roles = ROLES.filter((role) => details.totals[role].nbytes);
   const flawed = details.tensors.filter(flaws).length;
   const health = flawed
     ? [plural(flawed, "tensor"), "flagged below"]

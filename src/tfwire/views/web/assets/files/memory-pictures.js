@@ -10,12 +10,11 @@ import { drawAxes, drawCursor, drawMarker } from "../plot/axes.js";
 import { outline, widened } from "../plot/pens.js";
 import { nearest, Plot } from "../plot/plot.js";
 import { padded } from "../plot/scale.js";
-import { colorAt } from "../runs/colors.js";
+import { colorAt, GREY } from "../runs/colors.js";
 import { key } from "./parts.js";
 
 /** @typedef {(owner: string) => string} ColorOf */
 
-export const GREY = 9;
 const MARKED_STEPS = 60;
 const [POOL_ROWS, POOL_PITCH] = [8, 28];
 
@@ -235,8 +234,8 @@ export function poolCard(failure, colorOf) {
     name,
     color: colorOf(name),
   }));
-  const entries = owners.filter(({ color }) => color !== colorAt(GREY));
-  if (entries.length < owners.length) entries.push({ name: entries.length ? "other" : "in use", color: colorAt(GREY) });
+  const entries = owners.filter(({ color }) => color !== GREY);
+  if (entries.length < owners.length) entries.push({ name: entries.length ? "other" : "in use", color: GREY });
   entries.push({ name: "hole", color: "var(--grid)" });
   if (chunks[chunks.length - 1][0] !== chunks[0][0])
     entries.push({ name: "start of a region, which no buffer can span", color: "var(--text)" });

@@ -1,22 +1,29 @@
 // The tab of memory records. It leads with the answer and the lines of code.
 
 import { select } from "../base/controls.js";
-import { badge, card, fill, h } from "../base/dom.js";
+import { badge, card, fill, h, label } from "../base/dom.js";
 import { formatBytes, formatCount, percent, plural } from "../base/format.js";
 import { bytesColumn, table } from "../base/table.js";
-import { colorAt } from "../runs/colors.js";
-import { GREY, peakText, poolCard, stepsCard, timelineCard } from "./memory-pictures.js";
+import { store } from "../data/store.js";
+import { GREY } from "../runs/colors.js";
+import { peakText, poolCard, stepsCard, timelineCard } from "./memory-pictures.js";
 import { icicle, picker, shareColumn, tile } from "./parts.js";
 
 /** @template Row @typedef {import("../base/table.js").Column<Row>} Column */
+
+/** @type {Column<{ owner: string }>} */
+const OWNER = { name: "owner", value: ({ owner }) => owner, show: ({ owner }) => label(owner) };
 
 /** @param {string} owner */
 const isNamed = (owner) => owner !== "(unknown)" && owner !== "(other)";
 
 /** A colour for each of the first few owners, and grey for all others. @param {string[]} owners */
 function ownerColors(owners) {
-  const first = [...new Set(owners.filter(isNamed))].slice(0, GREY);
-  return (/** @type {string} */ owner) => colorAt(first.includes(owner) ? first.indexOf(owner) : GREY);
+  const [names, colors] = [
+    [...new Set(owners.filter(isNamed))],
+    store.catalogue.palette.filter((color) => color !== GREY),
+  ];
+  return (/** @type {string} */ owner) => colors[names.indexOf(owner)] ?? GREY;
 }
 
 /** A column of text that is left out if no row has any. @template Row @param {Row[]} rows @param {string} name @param {(row: Row) => string | null} value */
@@ -56,7 +63,7 @@ const holderTable = (rows, whole) =>
   table(
     [
       lineColumn(rows),
-      { name: "owner", value: (row) => row.owner },
+      OWNER,
       ...sizeColumns(rows, whole),
       textColumn(rows, "shapes", (row) => row.shapes.join(", ")),
       textColumn(rows, "passed on by", (row) => row.passed_to.join(", ")),
@@ -74,7 +81,7 @@ function growthTable(rows) {
     [
       lineColumn(rows),
       textColumn(rows, "called from", (row) => row.called_from),
-      { name: "owner", value: (row) => row.owner },
+      OWNER,
       { ...bytesColumn("grows by", (row) => row.bytes_per_step), show },
       bytesColumn("held", (row) => row.held_bytes),
       textColumn(rows, "cause", (row) => row.cause),

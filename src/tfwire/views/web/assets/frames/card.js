@@ -6,6 +6,7 @@ import { formatCount } from "../base/format.js";
 import { lazy } from "../base/lazy.js";
 import { entry, setView, view, without } from "../base/view.js";
 import { isLoading, runsWith, source, stampOf } from "../data/store.js";
+import { extentOf } from "../plot/scale.js";
 import { isFiltering, ownersVersion, runOwners } from "../runs/runs.js";
 
 /** @typedef {import("../runs/runs.js").Owner} Owner */
@@ -114,8 +115,9 @@ export function frameCard(kind, tag, { body, show, most, narrow = (all) => all }
     slider.valueAsNumber = known.stops.findLastIndex(
       ([own, ownBack]) => own < step || (own === step && ownBack >= back),
     );
-    output.textContent = stop() ? `step ${formatCount(step)}` : "";
-    slider.setAttribute("aria-valuetext", output.textContent || "the newest of each run");
+    const [low, high] = stop() ? [step, step] : extentOf(known.series.map(({ steps }) => steps[steps.length - 1]));
+    output.textContent = low === high ? `step ${formatCount(low)}` : low < high ? "last of each run" : "";
+    slider.setAttribute("aria-valuetext", output.textContent);
     slider.disabled = known.stops.length < 2;
     element.classList.toggle("wide", view.wide.includes(key));
   }

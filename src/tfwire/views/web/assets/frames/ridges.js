@@ -7,7 +7,7 @@ import { showTip } from "../base/tip.js";
 import { view } from "../base/view.js";
 import { drawAxes, drawMarker, drawMessage } from "../plot/axes.js";
 import { nearest, Plot } from "../plot/plot.js";
-import { extentOf, padded } from "../plot/scale.js";
+import { extentOf, padded, ticksOf } from "../plot/scale.js";
 import { caption, fetchFrames, frameCard } from "./card.js";
 import { binCells, binsOf } from "./lines.js";
 
@@ -25,11 +25,8 @@ function drawRidges(pen, box, element, frames, chosen, color) {
   const [first, last] = extentOf(frames.map(({ step }) => step));
   const span = last - first || 1;
   const rise = first === last ? span : RISE * span;
-  const stride = Math.ceil(frames.length / 5);
-  const labelled = frames
-    .filter((frame) => frame !== chosen || frames.length < MOST_RIDGES)
-    .filter((_, at) => at % stride === 0);
-  const ticks = labelled.map(({ step }) => ({ value: step, text: formatCount(step) }));
+
+  const ticks = ticksOf({ range: [first, last], unit: "count" }, 5);
   const range = padded(extentOf(frames.flatMap((frame) => frame.range ?? [])), 0.02);
   const field = drawAxes(pen, box, { range }, { range: [last, first - rise], ticks });
 
@@ -50,7 +47,7 @@ function drawRidges(pen, box, element, frames, chosen, color) {
   for (const { frame, path } of ridges) {
     pen.area(path, ink("card"), 0.75);
     pen.area(path, color, 0.12 + (0.3 * (frame.step - first)) / span);
-    pen.line(path, { color, alpha: 0.8 });
+    pen.line(path, { color });
   }
   const stressed = ridges.find(({ frame }) => frame === chosen);
   if (stressed) {

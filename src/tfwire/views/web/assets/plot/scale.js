@@ -113,6 +113,6 @@ export function ticksOf({ range, log, unit }, count) {
       text: `${Number((value / length).toPrecision(6))} ${name}`,
     }));
   }
-  const step = Math.max(unit === "count" ? 1 : 0, roundStep(least));
+  const step = roundStep(Math.max(unit === "count" ? 1 : 0, least));
   return powers ? numberTicks(powers, 0) : numberTicks(multiples(range, step), step);
 }

@@ -10,6 +10,8 @@ const hexOf = (channels) => `#${channels.map((value) => Math.round(value).toStri
 /** @param {string} color */
 const channelsOf = (color) => [1, 3, 5].map((at) => Number.parseInt(color.slice(at, at + 2), 16));
 
+export const GREY = "#7c8ba1";
+
 /** Past the palette, each hue falls in the widest gap between those before it. @param {number} index */
 export function colorAt(index) {
   const { palette } = store.catalogue;

@@ -47,7 +47,7 @@ const compiled = memo(
       const [, tag, statistic = "last"] = name.match(/^(.*?)(?::(last|min|max))?$/s) ?? [];
       if (!runsWith("scalars", tag)) return name === "name" ? (run) => run.name : undefined;
       tags.push(tag);
-      return (run) => figuresOf(tag)?.get(run.id)?.[/** @type {Statistic} */ (statistic)];
+      return (run) => figuresOf(tag)?.alone.get(run.id)?.[/** @type {Statistic} */ (statistic)];
     };
     try {
       return { test: compileFilter(view.runs, fields), tags, error: "" };

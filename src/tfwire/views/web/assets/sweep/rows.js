@@ -23,26 +23,10 @@ import { chosenRuns, differing, grouping, listedRuns, owners } from "../runs/run
  */
 
 const FIRST_COLUMNS = 6;
-const HELD_OUT = /(^|[^a-z])(val|valid|validation|eval|test|dev)([^a-z]|$)/i;
-const HIGHER_IS_BETTER =
-  /acc(?!um)|auc|f1|precision|recall|reward|(^|[^a-z])(rew|map|m?iou|r2)([^a-z]|$)|return|score|bleu|rouge|psnr|ssim|success|dice/i;
-const LOWER_IS_BETTER = /loss|err|perplexity|ppl|mse|mae/i;
 
-/** A guess from the name, which the table always shows, and lets the user change. @param {string} tag */
-export const isHigherBetter = (tag) => HIGHER_IS_BETTER.test(tag) && !LOWER_IS_BETTER.test(tag);
-
-/** Results on held-out data come first. */
 const usualTags = memo(
   () => [store.catalogue],
-  () => {
-    /** @param {string} tag */
-    const rank = (tag) =>
-      LOWER_IS_BETTER.test(tag) || HIGHER_IS_BETTER.test(tag) ? 2 + Number(HELD_OUT.test(tag)) : 0;
-    return tagsOf("scalars")
-      .map((tag) => ({ tag, rank: rank(tag) }))
-      .sort((a, b) => b.rank - a.rank)
-      .map(({ tag }) => tag);
-  },
+  () => [...new Set([...(store.catalogue.usual ?? []), ...tagsOf("scalars")])],
 );
 
 export const tableTags = memo(
@@ -57,8 +41,8 @@ export const tableTags = memo(
 );
 
 /** Over a row's trials. A trial that was resumed in another folder counts once. @param {Row} row @param {string} tag @param {Statistic} statistic */
-function summaryOf({ runs }, tag, statistic) {
-  const byRun = figuresOf(tag);
+function summaryOf({ runs, n }, tag, statistic) {
+  const byRun = figuresOf(tag)?.[n ? "joined" : "alone"];
   const trials = Map.groupBy(
     runs.filter(({ id }) => byRun?.has(id)),
     ({ trial }) => trial,
@@ -107,8 +91,7 @@ export const sweep = memo(
     const chosen = new Set(chosenRuns());
     const varying = differing(listedRuns());
     /** @param {string} tag @returns {Statistic} */
-    const statisticOf = (tag) =>
-      entry(view.statistics, tag) ?? (view.best ? (isHigherBetter(tag) ? "max" : "min") : "last");
+    const statisticOf = (tag) => entry(view.statistics, tag) ?? ((view.best && figuresOf(tag)?.best) || "last");
     const constants = [...(listedRuns()[0]?.hparams ?? [])].filter(
       ([name, value]) => value !== null && !varying.includes(name),
     );

@@ -7,11 +7,12 @@ import { formatHparam, formatNumber } from "../base/format.js";
 import { liveTable, sorted } from "../base/table.js";
 import { memo } from "../base/updates.js";
 import { setView, view } from "../base/view.js";
+import { figuresOf } from "../data/figures.js";
 import { extentOf } from "../plot/scale.js";
 import { pointsAt } from "../runs/pointer.js";
 import { chooseOnly, grouping } from "../runs/runs.js";
 import { runSwitch } from "../runs/sidebar.js";
-import { fullName, isHigherBetter, sweep } from "./rows.js";
+import { fullName, sweep } from "./rows.js";
 
 /** @typedef {import("./rows.js").Row} Row */
 /** @typedef {import("../base/table.js").Column<Row>} Column */
@@ -19,7 +20,7 @@ import { fullName, isHigherBetter, sweep } from "./rows.js";
 /** @param {import("./rows.js").Variable} metric @returns {Column} */
 function metricColumn(metric) {
   const { name, statistic = "last" } = metric;
-  const descending = statistic === "last" ? isHigherBetter(name) : statistic === "max";
+  const descending = (statistic === "last" ? figuresOf(name)?.best : statistic) === "max";
   const [low, high] = extentOf(sweep().rows.map((row) => Number(metric.value(row) ?? NaN)));
   /** @param {Row} row */
   function show(row) {
