@@ -1,6 +1,7 @@
 import gzip
 import os
 import random
+import re
 import warnings
 
 import pytest
@@ -117,7 +118,7 @@ def test_a_cut_off_file_does_not_swallow_the_next(tmp_path, chunking):
 def test_the_warning_names_file_and_range_and_points_at_the_caller(tmp_path):
     file = logs.write(tmp_path, logs.curve("x", [1, 2]))
     file.write_bytes(file.read_bytes()[:-3])
-    with pytest.warns(tfwire.DamageWarning, match=f"{file}: bytes 79 to 115 are cut off") as caught:
+    with pytest.warns(tfwire.DamageWarning, match=re.escape(f"{file}: bytes 79 to 115 are cut off")) as caught:
         tfwire.read_scalars(tmp_path)
     assert caught[0].filename == __file__
 
@@ -189,7 +190,7 @@ def test_a_file_that_cannot_be_read_is_named_and_the_rest_is_read(error, size, t
     forbid(monkeypatch, "locked", error)
     steps, ((start, stop, cause),) = salvage(tmp_path / "in")
     assert (steps, start, stop) == ([*range(20)] * 2, 0, files[1].stat().st_size) and cause.startswith("unreadable: ")
-    assert [damage.file for damage in tfwire.verify_logs(tmp_path / "in")] == [files[1].as_posix()]
+    assert [damage.file for damage in tfwire.verify_logs(tmp_path / "in")] == [str(files[1])]
     with pytest.warns(tfwire.DamageWarning, match="locked"):
         tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", every=2)
     assert list(tfwire.list_runs(tmp_path / "out")) == ["a", "z"]

@@ -7,6 +7,7 @@ from tests import logs
 from tests.events.arbitrary import Encoder, scalars_in
 from tests.logs import points
 from tfwire.events.rewrite import changes
+from tfwire.events.rewrite import logs as rewriting
 from tfwire.files import local
 from tfwire.protos import Event, GraphDef, Summary
 
@@ -144,9 +145,15 @@ def test_a_mistake_leaves_no_output(source, tmp_path, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
-def test_only_earlier_output_is_ever_replaced(source, tmp_path):
+@pytest.mark.posix
+def test_a_link_does_not_hide_an_input(source, tmp_path):
     (tmp_path / "link").symlink_to(source)
-    for target in (source, tmp_path, tmp_path / "link" / "a"):
+    with pytest.raises(tfwire.TfwireError, match="would replace the input"):
+        tfwire.rewrite_logs(source, tmp_path / "link" / "a", overwrite=True)
+
+
+def test_only_earlier_output_is_ever_replaced(source, tmp_path):
+    for target in (source, tmp_path):
         with pytest.raises(tfwire.TfwireError, match="would replace the input"):
             tfwire.rewrite_logs(source, target, overwrite=True)
     tfwire.rewrite_logs(source, out := tmp_path / "out")
@@ -184,4 +191,21 @@ def test_an_archive_is_no_event_file_whatever_its_name(name, source, tmp_path):
 def test_thinning_keeps_the_last_value(source, tmp_path, chunking):
     chunking(100)
     tfwire.rewrite_logs(source, tmp_path / "out", every=3)
+    assert tfwire.read_scalars(tmp_path / "out", tags="loss")["step"].to_pylist() == [0, 3, 4] * 2
+
+
+def test_an_automatic_offset_goes_by_the_values_that_stay(tmp_path):
+    for run in "ab":
+        logs.write(tmp_path / "in" / run, [*logs.curve("x", [0, 1, 8, 2, 3, 30]), logs.scalar("by_tokens", 9)])
+    options = {"keep": "x", "steps": (0, 20), "latest": True}
+    tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", merge=True, offset="auto", **options)
+    assert tfwire.read_scalars(tmp_path / "out")["step"].to_pylist() == [*range(8)]
+
+
+def test_a_file_that_vanishes_between_the_two_scans_misaligns_no_other(source, tmp_path, monkeypatch):
+    gone = logs.write(source / "0", logs.curve("loss", [0]))
+    make_plan = rewriting.make_plan
+    monkeypatch.setattr(rewriting, "make_plan", lambda *given: (make_plan(*given), gone.unlink())[0])
+    with pytest.warns(tfwire.DamageWarning, match="unreadable"):
+        tfwire.rewrite_logs(source, tmp_path / "out", every=3)
     assert tfwire.read_scalars(tmp_path / "out", tags="loss")["step"].to_pylist() == [0, 3, 4] * 2

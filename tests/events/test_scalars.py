@@ -2,6 +2,7 @@ import json
 import math
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -72,11 +73,12 @@ def test_a_list_is_named_from_its_common_parent(sweep, monkeypatch):
     monkeypatch.chdir(sweep)
     assert list(tfwire.list_runs(["b", sweep / "a" / "sub" / logs.NAME, "b/"])) == ["a/sub", "b"]
     assert list(tfwire.list_runs("b")) == list(tfwire.list_runs([f"b/{logs.NAME}"])) == ["."]
-    assert tfwire.list_runs("a") == {"sub": [f"a/sub/{logs.NAME}"]}
+    assert tfwire.list_runs("a") == {"sub": [os.path.join("a", "sub", logs.NAME)]}
     assert tfwire.list_runs(logs.NAME) == {".": [logs.NAME]}
     assert list(tfwire.list_runs(".")) == list(tfwire.list_runs("b/..")) == [".", "a/sub", "a[1]", "b"]
 
 
+@pytest.mark.posix
 def test_the_clutter_of_real_folders(tmp_path):
     file = logs.write(tmp_path / "my.tfevents.d" / os.fsdecode(b"caf\xe9"), logs.curve("x", [1]))
     (file.parent / f"._{logs.NAME}").write_bytes(b"\x00\x05\x16\x07 sidecar")
@@ -90,6 +92,7 @@ def test_the_clutter_of_real_folders(tmp_path):
     assert points(tfwire.read_scalars(tmp_path), "run", "step") == [("my.tfevents.d/caf\\udce9", 1)]
 
 
+@pytest.mark.posix
 def test_a_link_to_a_run_elsewhere_is_followed(tmp_path):
     logs.write(tmp_path / "store" / "inner", logs.curve("x", [1]))
     (tmp_path / "logs").mkdir()
@@ -104,7 +107,7 @@ def test_a_renamed_file_is_known_by_its_content(tmp_path):
 def test_paths_without_logs(tmp_path):
     (tmp_path / "notes.txt").write_text("not a log at all")
     for name, message in [("gone", "no such file"), (".", "no event files"), ("notes.txt", "not an event file")]:
-        with pytest.raises(tfwire.TfwireError, match=f"{tmp_path / name}: {message}"):
+        with pytest.raises(tfwire.TfwireError, match=re.escape(f"{tmp_path / name}: {message}")):
             tfwire.read_scalars(tmp_path / name)
 
 

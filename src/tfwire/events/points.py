@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index
-from tfwire.records.places import Places
+from tfwire.arrays import Flags, Index, arrow
+from tfwire.arrays.grouping import places_within, run_starts
+from tfwire.errors import AccessError
+from tfwire.records.places import Places, RecordFile
 
 # Row numbers, a mask or a slice.
 Chosen = NDArray[Any] | slice
@@ -48,6 +50,11 @@ class Points(NamedTuple):
     def series(self) -> Index:
         return series_of(self.run, self.tag)
 
+    def file_counts(self) -> tuple[NDArray[np.int32], Index]:
+        """The files that these points come from, and how many each has."""
+        starts = run_starts(self.file)
+        return self.file[starts], np.diff(starts, append=len(self.file))
+
     def select(self, chosen: Chosen) -> Points:
         if isinstance(chosen, np.ndarray) and chosen.dtype == bool:
             if chosen.all():
@@ -82,6 +89,31 @@ class Located(NamedTuple):
 
     def select(self, chosen: Chosen) -> Located:
         return Located._make([self.points.select(chosen), *(column[chosen] for column in self[1:])])
+
+
+class Verdicts:
+    """What a first scan decided about each point, for a second scan of the same files.
+
+    The points are counted file by file, so that a file which vanishes in between does not misalign the others.
+    """
+
+    def __init__(self, files: Sequence[RecordFile], parts: Iterable[tuple[Points, Flags]]) -> None:
+        counts, flags = np.zeros(len(files), np.int64), [np.ones(0, bool)]
+        for points, decided in parts:
+            numbers, sizes = points.file_counts()
+            counts[numbers] += sizes
+            flags.append(decided)
+        bounds = arrow.offsets_of(counts)
+        self._files, self._flags, self._next, self._ends = files, np.concatenate(flags), bounds[:-1].copy(), bounds[1:]
+
+    def of(self, points: Points) -> Flags:
+        """The verdicts on the second scan's next points."""
+        files, counts = points.file_counts()
+        rows = self._next[files].repeat(counts) + places_within(counts)
+        self._next[files] += counts
+        if len(changed := files[self._next[files] > self._ends[files]]):
+            raise AccessError(f"{self._files[changed[0]].location}: changed while it was being read, so try again")
+        return self._flags.take(rows)
 
 
 def whole_runs(parts: Iterable[Points]) -> Iterator[list[Points]]:

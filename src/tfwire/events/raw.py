@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
@@ -20,6 +20,11 @@ from tfwire.wire.scan import key_of
 
 if TYPE_CHECKING:
     from tfwire.files import StorageOptions
+
+_GRAPH_OF: dict[str, Callable[[bytes], GraphDef]] = {
+    "meta_graph_def": lambda data: MetaGraphDef.FromString(data).graph_def,
+    "graph_def": GraphDef.FromString,
+}
 
 
 def read_events(
@@ -44,6 +49,7 @@ def _messages(reader: ChunkReader[RecordFile], message: type[M]) -> Iterator[M]:
                 yield message.FromString(payload)  # type: ignore[arg-type]
             except DecodeError:
                 reader.damage.extend(chunk.invalid(chunk.content.spans[index : index + 1], cause))
+    reader.require_readable()
     reader.damage.warn()
 
 
@@ -53,19 +59,18 @@ def read_graphs(
     """The last graph that each run logged, by run. A graph inside a MetaGraphDef counts where there is no other."""
     listing = list_logs(path, runs, storage_options)
     reader = ChunkReader(listing.files, DamageLog(strict, listing.unreadable))
-    found: dict[str, dict[str, GraphDef]] = {"meta_graph_def": {}, "graph_def": {}}
+    found: dict[str, dict[str, GraphDef]] = {field: {} for field in _GRAPH_OF}
     for chunk in reader.read(scan_events):
         for field, graphs in found.items():
             stored = chunk.content.last(key_of(Event, field))
             stored = stored[stored.present]
             for index, (file, data) in enumerate(zip(chunk.locate(stored).file, map(bytes, stored), strict=True)):
                 try:
-                    graph = (
-                        GraphDef.FromString(data) if field == "graph_def" else MetaGraphDef.FromString(data).graph_def
-                    )
+                    graph = _GRAPH_OF[field](data)
                 except DecodeError:
                     reader.damage.extend(chunk.invalid(stored[index : index + 1], "not a valid graph"))
                 else:
                     graphs[reader.files[file].run] = graph
+    reader.require_readable()
     reader.damage.warn()
     return dict(sorted((found["meta_graph_def"] | found["graph_def"]).items()))

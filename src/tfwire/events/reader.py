@@ -7,14 +7,13 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import wraps
 from typing import TYPE_CHECKING, ParamSpec, TypedDict, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from tfwire.arrays import Flags
 from tfwire.arrays.streams import Stream
 from tfwire.events.decode.batch import Batch
 from tfwire.events.kinds import Kind
-from tfwire.events.points import Points, whole_runs
+from tfwire.events.points import Points, Verdicts, whole_runs
 from tfwire.events.restarts import latest_points
 from tfwire.events.runs import EventFile, Logs, list_logs
 from tfwire.events.selection import Selection
@@ -79,12 +78,14 @@ class LogReader(Selection):
         with_file: bool = False,
         executor: Executor | None = None,
         storage_options: StorageOptions = None,
+        helpers: Executor | None = None,
     ) -> None:
         super().__init__(kinds, tags, steps)
         listing = list_logs(path, runs, storage_options)
         self.where, self.event_files = listing.where, listing.files
         self.latest, self.with_file, self.executor = latest, with_file, executor
         self.damage = DamageLog(strict, listing.unreadable)
+        self.chunks = ChunkReader(listing.files, self.damage, helpers=helpers)
         # With `latest`: how many of the points so far a restart had replaced.
         self.superseded = 0
 
@@ -97,7 +98,8 @@ class LogReader(Selection):
         return table_schema(fields, self.with_file)
 
     def finish(self) -> None:
-        """Raise for a tag filter that matched nothing, and warn of damage."""
+        """Raise if no file could be read or a tag filter matched nothing, and warn of damage."""
+        self.chunks.require_readable()
         self.require_tags(self.seen_tags, self.where)
         self.damage.warn()
 
@@ -112,24 +114,24 @@ class LogReader(Selection):
 
     def points(self) -> Iterator[Points]:
         """The chosen points. With `latest`, it holds one run at a time."""
-        parts = self.scan_points(ChunkReader(self.event_files, self.damage), self.executor)
+        parts = self.scan_points(self.chunks, self.executor)
         if self.latest:
             parts = (points.select(keep) for points, keep in self._with_latest(self, parts))
         return map(self.in_steps, parts)
 
     def batches(self) -> Iterator[Batch]:
         """The chosen points with their messages. There is one batch for each chunk, even if it has no point."""
-        keep = self._latest_of_all() if self.latest else None
-        for batch in self.scan_batches(ChunkReader(self.event_files, self.damage), self.executor):
-            if keep is not None:
-                batch, keep = batch.select(keep[: len(batch)]), keep[len(batch) :]
+        latest = self._latest_of_all() if self.latest else None
+        for batch in self.scan_batches(self.chunks, self.executor):
+            if latest:
+                batch = batch.select(latest.of(batch.points))
             yield batch if self.steps.everything else batch.select(self.steps(batch.points.step))
 
-    def _latest_of_all(self) -> Flags:
+    def _latest_of_all(self) -> Verdicts:
         """This takes a scan of its own, since holding back the batches of a run would hold its files in memory."""
         selection = Selection(self.kinds, None if self.tag_filter.everything else self.tag_filter.patterns)
         parts = selection.scan_points(ChunkReader(self.event_files, DamageLog(self.damage.strict)), self.executor)
-        return np.concatenate([np.ones(0, bool), *(keep for _, keep in self._with_latest(selection, parts))])
+        return Verdicts(self.event_files, self._with_latest(selection, parts))
 
     def _with_latest(self, selection: Selection, parts: Iterable[Points]) -> Iterator[tuple[Points, Flags]]:
         for points in map(Points.join, whole_runs(parts)):

@@ -150,6 +150,11 @@ class ChunkReader(Generic[F]):
                 yield chunk
         report_progress(total, total)
 
+    def require_readable(self) -> None:
+        """After a read: if not one of the files could be opened, that is an error rather than an empty result."""
+        if self.files and len(self.failures) == len(self.files) and not any(self.reached):
+            raise self.failures[0]
+
     def _guesses(
         self, decode: Decode[T], executor: Executor | None, resume: list[int]
     ) -> Generator[_Loaded[T], None, None]:
@@ -177,8 +182,6 @@ class ChunkReader(Generic[F]):
         self.reached[number] = reached
         if failure:
             self.failures[number] = failure
-            if not self._growing and len(self.failures) == len(self.files):
-                raise failure
             if not (self._growing and isinstance(failure, MissingFileError)):
                 self.damage.add_unreadable(file.location, failure, reached, file.size)
             return file.size

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfwire.errors import AccessError, DamagedFileError, DamageWarning
 from tfwire.files import Unreadable
+from tfwire.units import and_more
 
 CUT_OFF = "cut off"
 DAMAGED = "damaged"
@@ -58,7 +59,7 @@ class DamageLog:
             return
         lines = [f"  {damage}" for damage in found[:_LISTED]]
         if unlisted := found[_LISTED:]:
-            lines.append(f"  and {len(unlisted):,} more ranges, which `tfwire verify` lists")
+            lines.append(f"  {and_more(len(unlisted), 'range')}, which `tfwire verify` lists")
         warning = DamageWarning("\n".join(["skipped parts of the files; every intact record was read", *lines]))
         warning.damage = found
         warnings.warn(warning, stacklevel=_caller_level())

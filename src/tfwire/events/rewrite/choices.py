@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,3 +46,16 @@ class Choice:
         for name in self._bare:
             if name in tags and any((tag == name) != (kind == name) for tag, kind in present):
                 raise UsageError(f"{where}: {name!r} is both a kind and a tag here; write kind:{name} or tag:{name}")
+
+
+class Choices(NamedTuple):
+    keep: Choice
+    drop: Choice
+
+    @property
+    def graphs_stay(self) -> bool:
+        return (self.keep.graphs or not self.keep.given) and not self.drop.graphs
+
+    def allowed(self, tags: list[str]) -> NDArray[np.bool_]:
+        """Whether the values of each of these tags may stay, with a column for each kind."""
+        return (self.keep.table(tags) | (not self.keep.given)) & ~self.drop.table(tags)

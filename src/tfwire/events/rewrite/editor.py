@@ -13,7 +13,7 @@ from tfwire.events.decode.values import FILE_VERSION, GRAPH_KEYS, TAG, UNKNOWN
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import CUSTOM_SCALARS_TAG
 from tfwire.events.rewrite.changes import Changes
-from tfwire.events.rewrite.choices import GRAPHS, Choice
+from tfwire.events.rewrite.choices import GRAPHS, Choices
 from tfwire.events.rewrite.plan import Plan
 from tfwire.events.steps import StepRange
 from tfwire.names import Renames
@@ -37,22 +37,21 @@ class Rewritten:
 class Editor:
     """Decides, chunk by chunk, what becomes of each value. Without a plan, only `steps` looks at their steps."""
 
-    def __init__(self, keep: Choice, drop: Choice, rename: Renames, steps: StepRange, plan: Plan | None) -> None:
-        self.keep, self.drop, self.rename, self.steps, self.plan = keep, drop, rename, steps, plan
+    def __init__(self, choices: Choices, rename: Renames, steps: StepRange, plan: Plan | None) -> None:
+        self.choices, self.rename, self.steps, self.plan = choices, rename, steps, plan
         self.new_tags: list[str] = []
         self.tag_fields = arrow.binary([])
         self.renamed = np.zeros(0, bool)
-        # By tag and kind.
+        # These have a row for each tag and a column for each kind. `counts` has that for what goes and for what stays.
         self.allowed, self.timeless = np.zeros((2, 0, len(Kind)), bool)
         self.counts = np.zeros((2, 0, len(Kind)), np.int64)
         self.graphs = Counter[bool]()
-        self._passed = 0
         self._started: set[int] = set()
 
     def _meet_tags(self, known: list[str]) -> None:
         if not (tags := known[len(self.new_tags) :]):
             return
-        allowed = (self.keep.table(tags) | (not self.keep.given)) & ~self.drop.table(tags)
+        allowed = self.choices.allowed(tags)
         # These describe the run rather than a step of it.
         timeless = np.array([tag == CUSTOM_SCALARS_TAG for tag in tags])[:, None] | [
             kind == Kind.HPARAMS for kind in Kind
@@ -83,10 +82,9 @@ class Editor:
         events, chunk = batch.parsed.events, batch.chunk
         if self.plan is None:
             return self.steps(batch.points.step), np.zeros(events.count, np.int64)
-        start, self._passed = self._passed, self._passed + len(batch)
         offsets = self.plan.offsets.take(chunk.pieces.file).repeat(chunk.counts)
         offsets[events.every(FILE_VERSION)[0]] = 0
-        return self.plan.stays[start : self._passed], offsets
+        return self.plan.stays.of(batch.points), offsets
 
     def changes(self, batch: Batch) -> Changes:
         self._meet_tags(batch.tags)
@@ -100,7 +98,7 @@ class Editor:
         keep[batch.rows], tag[batch.rows] = stays, points.tag
         dropped = np.zeros(parsed.events.count, bool)
         dropped[parsed.events.malformed] = True
-        graphs_stay = (self.keep.graphs or not self.keep.given) and not self.drop.graphs
+        graphs_stay = self.choices.graphs_stay
         for key in GRAPH_KEYS:
             holders = parsed.events.every(key)[0]
             dropped[holders] |= not graphs_stay
@@ -110,8 +108,8 @@ class Editor:
 
     def finish(self, tags: list[str], where: str, result: Rewritten) -> None:
         present = {(tags[tag], str(Kind(kind))) for tag, kind in np.argwhere(self.counts.sum(axis=0))}
-        self.keep.check(present, where)
-        self.drop.check(present, where)
+        for choice in self.choices:
+            choice.check(present, where)
         self.rename.require_matches("tag", tags, where)
         for stays, counter in enumerate((result.removed, result.kept)):
             totals = dict(zip(map(str, Kind), self.counts[stays].sum(axis=0).tolist(), strict=True))

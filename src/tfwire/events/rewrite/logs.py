@@ -17,7 +17,7 @@ from tfwire.events.kinds import Kind
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
 from tfwire.events.reader import LogReader
 from tfwire.events.rewrite.changes import apply_changes
-from tfwire.events.rewrite.choices import Choice
+from tfwire.events.rewrite.choices import Choice, Choices
 from tfwire.events.rewrite.editor import Editor, Rewritten
 from tfwire.events.rewrite.plan import Offset, Timing, make_plan
 from tfwire.events.runs import EventFile, Logs, list_logs, locate_logs, starts_with_event
@@ -25,7 +25,6 @@ from tfwire.events.steps import StepRange, Steps
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_folder, refuse_nesting, refuse_overlap
 from tfwire.files.workers import helper_threads
 from tfwire.names import Names, Renames
-from tfwire.records.chunks import ChunkReader
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -60,14 +59,14 @@ def _is_log(location: Location) -> bool:
     return FILE_MARK in location.name and (starts_with_event(location) or not location.stat().size)
 
 
-def _edited(reader: LogReader, editor: Editor, helpers: Executor) -> Iterator[_Pieces]:
-    for batch in reader.scan_batches(ChunkReader(reader.event_files, reader.damage, helpers=helpers)):
+def _edited(reader: LogReader, editor: Editor) -> Iterator[_Pieces]:
+    for batch in reader.scan_batches(reader.chunks):
         pieces = apply_changes(batch.parsed, editor.changes(batch), batch.chunk.counts)
         # A file without one intact record gets no copy.
         yield list(compress(zip(batch.chunk.pieces.file.tolist(), pieces, strict=True), batch.chunk.counts))
 
 
-def _write(reader: LogReader, editor: Editor, files: list[Location]) -> int:
+def _write(edited: Iterator[_Pieces], files: list[Location], helpers: Executor) -> int:
     """Each chunk is written while the next is edited."""
     current, written = None, 0
     stream: BinaryIO
@@ -82,9 +81,9 @@ def _write(reader: LogReader, editor: Editor, files: list[Location]) -> int:
             file.append(stream, parts)
             written += sum(map(len, parts))
 
-    with ExitStack() as stack, helper_threads() as helpers:
+    with ExitStack() as stack, helpers:
         writing = helpers.submit(append, [])
-        for pieces in _edited(reader, editor, helpers):
+        for pieces in edited:
             writing.result()
             writing = helpers.submit(append, pieces)
         writing.result()
@@ -142,16 +141,15 @@ def rewrite_logs(
     if not merge and len(set(names)) < len(names):
         raise TfwireError(f"{listing.where}: two files would both be named {Counter(names).most_common(1)[0][0]}")
 
-    reader, timing = (
-        LogReader(listing, list(Kind), strict=strict),
-        Timing(StepRange(steps), every, latest, merge, offset),
-    )
-    choices = Choice(keep), Choice(drop), Renames(rename)
+    choices, renames = Choices(Choice(keep), Choice(drop)), Renames(rename)
+    timing, helpers = Timing(StepRange(steps), every, latest, merge, offset), helper_threads()
+    reader = LogReader(listing, list(Kind), strict=strict, helpers=helpers)
     result = Rewritten(bytes_before=sum(file.size for file in listing.files))
     with output_folder(target, overwrite, lambda name: _is_log(target / name)) as folder, target.guard():
-        plan = make_plan(listing.files, named, timing, strict) if latest or offset or every > 1 else None
-        editor = Editor(*choices, timing.steps, plan)
-        result.bytes_after = _write(reader, editor, [folder / name for name in names])
+        plan = make_plan(listing.files, named, choices, timing, strict) if latest or offset or every > 1 else None
+        editor = Editor(choices, renames, timing.steps, plan)
+        result.bytes_after = _write(_edited(reader, editor), [folder / name for name in names], helpers)
+        reader.chunks.require_readable()
         editor.finish(reader.tags.names, reader.where, result)
     result.damaged_bytes = sum(damage.stop - damage.start for damage in reader.damage.found)
     reader.finish()

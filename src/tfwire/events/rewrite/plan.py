@@ -7,13 +7,15 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index
-from tfwire.arrays.grouping import group_rows, places_within
+from tfwire.arrays.grouping import changes, group_rows, places_within
 from tfwire.errors import TfwireError, TfwireWarning
 from tfwire.events.kinds import Kind
-from tfwire.events.points import Points, whole_runs
+from tfwire.events.points import Points, Verdicts, whole_runs
 from tfwire.events.restarts import find_passes, latest_points
+from tfwire.events.rewrite.choices import Choices
 from tfwire.events.runs import EventFile
 from tfwire.events.selection import Selection
 from tfwire.events.sessions import NO_PURGE, Sessions
@@ -35,8 +37,8 @@ class Timing(NamedTuple):
 
 
 class Plan(NamedTuple):
-    # For each point, in the order read: whether its step stays.
-    stays: Flags
+    # For each point: whether its step stays.
+    stays: Verdicts
     # For each file: what is added to its steps.
     offsets: Index
 
@@ -45,7 +47,7 @@ def _counting_again(points: Points, sessions: Sessions) -> set[int]:
     """The files that go back to where a curve began, after its writer had ended."""
     passes = find_passes(points.series, points.step, points.wall_time, points.session, sessions.facts)
     file = points.file[passes.order[passes.sizes.cumsum() - 1]]
-    # The lowest step so far, and the time by which all had ended, of each series' curves in other files.
+    # For each series so far: its last file, its lowest first step, and when its last writer ended.
     earlier: dict[int, tuple[int, int, float]] = {}
     found = set()
     for row in np.flatnonzero(passes.last_step > passes.first_step).tolist():
@@ -58,36 +60,38 @@ def _counting_again(points: Points, sessions: Sessions) -> set[int]:
     return found
 
 
-def _offsets(
-    files: list[EventFile], named: Collection[int], points: Points, sessions: Sessions, offset: Offset
-) -> Index:
-    """A part begins with each run, each file that the caller named, and each file that counts from the start again."""
-    begins = {*named, *(_counting_again(points, sessions) if len(points.run) else ())}
+def _parts(files: list[EventFile], named: Collection[int], points: Points, sessions: Sessions) -> NDArray[np.int32]:
+    """The part of each file. One begins with each run, each path of the caller's, and each file that starts over."""
+    begins = changes(np.array([file.run for file in files], object))
+    begins[[*named, *(_counting_again(points, sessions) if len(points.run) else ())]] = True
+    return (begins.cumsum() - 1).astype(np.int32)
+
+
+def _regrouped(points: Points, sessions: Sessions, runs: NDArray[np.int32]) -> Points:
+    """The points and their sessions, as if each file belonged to this run."""
+    # A scan opens one session for each file, in order, before any other.
+    sessions.facts["run"] = runs.take(sessions.facts["first"])
+    return points._replace(run=runs.take(points.file))
+
+
+def _offsets(files: list[EventFile], parts: NDArray[np.int32], points: Points, counted: Flags, offset: Offset) -> Index:
+    """What to add to the steps of each file. "auto" goes by the `counted` points of the parts before it."""
     bounds = np.searchsorted(points.file, np.arange(len(files) + 1)).tolist()
-    offsets, added, highest, parts = [], 0, -1, 1
+    offsets, added, highest = [], 0, -1
     for number, file in enumerate(files):
-        if number and (number in begins or file.run != files[number - 1].run):
-            added, parts = highest + 1 if offset == "auto" else added + offset, parts + 1
-        steps = points.step[bounds[number] : bounds[number + 1]]
+        if number and parts[number] != parts[number - 1]:
+            added = highest + 1 if offset == "auto" else added + offset
+        own = slice(*bounds[number : number + 2])
+        steps = points.step[own]
         if not -(2**63) <= int(steps.min(initial=0)) + added <= int(steps.max(initial=0)) + added < 2**63:
             raise TfwireError(f"{file.location}: with an offset of {added}, its steps do not fit in 64 bits")
-        if len(steps):
-            highest = max(highest, int(steps.max()) + added)
+        if counted[own].any():
+            highest = max(highest, int(steps[counted[own]].max()) + added)
         offsets.append(added)
-    if parts == 1:
+    if not parts.any():
         message = "the offset moved nothing: this is one run, and no file counts from the start again"
         warnings.warn(f"{message}; name the files one by one to move each", TfwireWarning, stacklevel=4)
     return np.array(offsets, np.int64)
-
-
-def _as_one_run(points: Points, sessions: Sessions, offsets: Index) -> Points:
-    """The points as the merged log will have them. The sessions are changed to match."""
-    facts = sessions.facts
-    # A scan opens one session for each file, in order, before any other.
-    purged = facts["purge"] != NO_PURGE
-    facts["purge"][purged] += offsets.take(facts["first"][purged])
-    facts["run"] = 0
-    return points._replace(run=np.zeros_like(points.run), step=points.step + offsets.take(points.file))
 
 
 def _every_nth(series: Index, every: int) -> Flags:
@@ -98,20 +102,33 @@ def _every_nth(series: Index, every: int) -> Flags:
     return chosen
 
 
-def make_plan(files: list[EventFile], named: Collection[int], timing: Timing, strict: bool) -> Plan:
+def _thinned(points: Points, keep: Flags, sessions: Sessions, timing: Timing) -> Flags:
+    if timing.latest:
+        keep &= latest_points(points, sessions)[0]
+    if timing.every > 1:
+        keep[keep] = _every_nth((points.series * len(Kind) + points.kind)[keep], timing.every)
+    return keep
+
+
+def make_plan(files: list[EventFile], named: Collection[int], choices: Choices, timing: Timing, strict: bool) -> Plan:
     """`named` has the numbers of the files at which one of the caller's paths begins."""
-    selection, offsets, stays = Selection(list(Kind)), np.zeros(len(files), np.int64), [np.ones(0, bool)]
-    parts = selection.scan_points(ChunkReader(files, DamageLog(strict)))
-    for group in [list(parts)] if timing.merge else whole_runs(parts):
-        points = Points.join(group)
-        keep = timing.steps(points.step)
-        if timing.offset:
-            offsets = _offsets(files, named, points, selection.sessions, timing.offset)
-        if timing.merge:
-            points = _as_one_run(points, selection.sessions, offsets)
+    selection, offsets = Selection(list(Kind)), np.zeros(len(files), np.int64)
+    scanned, sessions = selection.scan_points(ChunkReader(files, DamageLog(strict))), selection.sessions
+    if not timing.merge:
+        runs = map(Points.join, whole_runs(scanned))
+        decided = ((run, _thinned(run, timing.steps(run.step), sessions, timing)) for run in runs)
+        return Plan(Verdicts(files, decided), offsets)
+
+    points = Points.join(list(scanned))
+    in_steps = timing.steps(points.step)
+    if timing.offset:
+        parts = _parts(files, named, points, sessions)
+        counted = in_steps & choices.allowed(selection.tags.names)[points.tag, points.kind]
         if timing.latest:
-            keep &= latest_points(points, selection.sessions)[0]
-        if timing.every > 1:
-            keep[keep] = _every_nth((points.series * len(Kind) + points.kind)[keep], timing.every)
-        stays.append(keep)
-    return Plan(np.concatenate(stays), offsets)
+            counted &= latest_points(_regrouped(points, sessions, parts), sessions)[0]
+        offsets = _offsets(files, parts, points, counted, timing.offset)
+        purging = sessions.facts["purge"] != NO_PURGE
+        sessions.facts["purge"][purging] += offsets.take(sessions.facts["first"][purging])
+        points = points._replace(step=points.step + offsets.take(points.file))
+    points = _regrouped(points, sessions, np.zeros(len(files), np.int32))
+    return Plan(Verdicts(files, [(points, _thinned(points, in_steps, sessions, timing))]), offsets)
