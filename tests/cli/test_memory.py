@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.memory.simulated import ALLOCATOR, Run, leak, train
+from tfwire.export import tables
 
 TFWIRE = [sys.executable, "-m", "tfwire"]
 RUN = train(Run(limit=2 << 20), keep=leak)
@@ -96,18 +97,18 @@ def test_export_replaces_nothing_unasked(cli, log, tmp_path):
 # The signal comes when part of the table is on disk.
 DYING = """
 import os, sys
-from tfwire.cli.main import main
+from tfwire.cli.main import run
 from tfwire.export import tables
 
-write_rows = tables.write_rows
+write_rows, number = tables.write_rows, int(sys.argv.pop(1))
 
 def dying(rows, file, format):
     write_rows(rows[:9], file, format)
     file.flush()
-    os.kill(os.getpid(), int(sys.argv[1]))
+    os.kill(os.getpid(), number)
 
 tables.write_rows = dying
-sys.exit(main(sys.argv[2:]))
+run()
 """
 
 
@@ -140,3 +141,27 @@ def test_a_full_disk_during_export_leaves_the_earlier_output(log, tmp_path, name
     assert (done.returncode, done.stdout, out.read_text()) == (1, "", "earlier")
     assert done.stderr == f"tfwire: {out}: File too large\n"
     assert set(tmp_path.iterdir()) == {log, out}
+
+
+def test_a_file_that_appears_during_the_analysis_is_kept(cli, log, tmp_path, monkeypatch):
+    def write_rows(*arguments):
+        out.write_text("theirs")
+        real(*arguments)
+
+    out, real = tmp_path / "out.csv", tables.write_rows
+    monkeypatch.setattr(tables, "write_rows", write_rows)
+    assert (cli("memory", log, "-o", out).status, out.read_text()) == (1, "theirs")
+
+
+def test_lines_of_code_lead_and_a_row_adds_up(cli, tmp_path):
+    run = Run()
+    hole, _ = run.eager("Fill", 62 << 20, "train.py:5"), run.eager("Const", 256, "train.py:6")
+    run.free(hole)
+    run.eager("Relu", 32 << 20, "train.py:42")
+    run.eager("Const", 1 << 20, "train.py:43")
+    (tmp_path / "log").write_bytes(run.text())
+    out = cli("memory", tmp_path / "log").out
+    assert "train.py:42 (Relu) held 62.0 MiB, 30.0 MiB of it padding" in " ".join(out.split())
+    header, first, *_ = out[out.index("held at the peak") :].splitlines()
+    assert header.split()[4:9] == ["by", "line", "tensors", "padding", "total"]
+    assert " ".join(first.split()).startswith("train.py:42 32.0 MiB 30.0 MiB 62.0 MiB")

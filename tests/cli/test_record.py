@@ -13,6 +13,7 @@ import pytest
 
 from tests.memory.simulated import ALLOCATOR, Run, train
 from tfwire import read_memory
+from tfwire.memory import recording
 from tfwire.memory.recording import recording_environment, sort_lines
 
 pytestmark = pytest.mark.posix
@@ -200,4 +201,30 @@ def test_the_recording_goes_on_when_stderr_is_closed(log, source):
         recorder.stderr.close()
         recorder.stdin.close()
         assert recorder.wait() == 0
+    assert peak(log) == (RUN.peak, True)
+
+
+@pytest.mark.parametrize("command", [["sh", "--rcfile=train.py"], ["sh", "-m", "train"], ["./train.py"]])
+def test_no_file_that_the_command_names_is_replaced(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    (script := tmp_path / "train.py").write_text("#!/bin/sh")
+    script.chmod(0o700)
+    assert cli("record", "-o", script, "--force", "--", *command).status == 2
+    assert script.read_text() == "#!/bin/sh"
+
+
+def test_a_file_that_appears_after_the_check_is_kept(cli, log, monkeypatch):
+    monkeypatch.setattr(recording, "_note", lambda _: log.write_text("theirs"))
+    assert cli("record", "-o", log, "--", "true").status == 1
+    assert log.read_text() == "theirs"
+
+
+def test_a_hangup_ends_the_program_and_leaves_a_whole_log(log, source):
+    def hear_hangups():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    with start(log, sys.executable, "-c", WAITING, source, preexec_fn=hear_hangups) as recorder:
+        until_ready(recorder.stderr.fileno())
+        recorder.send_signal(signal.SIGHUP)
+        assert recorder.wait() == 129
     assert peak(log) == (RUN.peak, True)

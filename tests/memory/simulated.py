@@ -51,6 +51,15 @@ class Run:
             f"has_single_reference: true ptr: {buffer.address} }} }}",
         )
 
+    def mark(self, event, op, lines, outputs="", context="+0000000000"):
+        """A marker, as the program writes it under `record`."""
+        self.log(f"{event}|{op}|{context}|{outputs}|{lines}", "tfwire")
+
+    def eager(self, op, requested, lines, event="ran", context="+0000000000"):
+        buffer = self.allocate(None, requested)
+        self.mark(event, op, lines, f"float32[{requested // 4}]", context)
+        return buffer
+
     def next_step(self):
         self.step = -((-self.step * 6364136223846793005 + 1442695040888963407) % 2**63)
 
@@ -210,9 +219,18 @@ class Run:
         return metadata.SerializeToString()
 
 
-def train(run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=lambda step: 1, gradient=90_000):
-    """Forward and back through the layers. Of the first layer's outputs, the last `keep(step, kept)` stay."""
+def train(
+    run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=lambda step: 1, gradient=90_000, marked=False
+):
+    """Forward and back through the layers. Of the first layer's outputs, the last `keep(step, kept)` stay.
+
+    If `marked`, the program writes its markers: the layers are at net.py:12, and the step is called at train.py:42.
+    """
+    if marked:
+        run.mark("ran", "VarHandleOp", "train.py:9")
     weights, kept = [run.allocate(None if eager else "weights", 5000 + 4 * layer) for layer in range(layers)], []
+    for layer in range(layers * (marked and not eager)):
+        run.mark("traced", f"model/block_{layer}/conv", "net.py:12<train.py:42", context="step")
     for step in range(steps):
         run.next_step()
         outputs = []
@@ -225,11 +243,17 @@ def train(run, steps=8, layers=3, keep=lambda step, kept: 0, eager=False, batch=
             if op:
                 run.output(op, outputs[-1])
                 run.output(f"model/block_{layer}/relu", outputs[-1])
+            elif marked:
+                run.mark("taped", "Conv2D", "net.py:12<train.py:42", f"float32[{outputs[-1].requested // 4}]")
         kept.append(outputs[0])
         for layer in reversed(range(1, layers)):
             backward = run.allocate(None if eager else f"gradients/block_{layer}/conv", gradient)
+            if marked and eager:
+                run.mark("ran", "Conv2DBackpropInput", "net.py:20<train.py:42")
             run.free(outputs[layer])
             run.free(backward)
+        if marked and not eager:
+            run.mark("ran", "__inference_step_7", "train.py:42")
         for _ in range(len(kept) - keep(step, len(kept))):
             run.free(kept.pop(0))
     return run

@@ -12,6 +12,8 @@ LEAKER = "model/block_0/conv"
 SOURCES = {
     "log": lambda **program: train(Run(allocator_lines=False), **program).text(),
     "eager": lambda **program: train(Run(), eager=True, **program).text(),
+    "function with lines": lambda **program: train(Run(), marked=True, **program).text(),
+    "eager with lines": lambda **program: train(Run(), eager=True, marked=True, **program).text(),
     "profile": lambda **program: train(Run(), **program).profile(),
     "marked profile": lambda **program: train(Run(), **program).profile(marks=True),
 }
@@ -21,7 +23,8 @@ SOURCES = {
 @pytest.mark.parametrize("steps", [4, 5, 30])
 def test_a_leak_is_named_with_its_rate(only, source, steps):
     (growth,) = only(SOURCES[source](steps=steps, keep=leak)).growth
-    assert growth[:3] == ("(unknown)" if source == "eager" else LEAKER, 40_000, steps)
+    assert growth[:3] == ({"eager": "(unknown)", "eager with lines": "Conv2D"}.get(source, LEAKER), 40_000, steps)
+    assert (growth.line, growth.called_from) == (("net.py:12", "train.py:42") if "lines" in source else (None, None))
 
 
 def test_a_leak_among_many_like_layers_is_counted_by_the_step(only):
@@ -52,7 +55,7 @@ def test_a_buffer_that_is_replaced_by_a_larger_one_leaks(only):
     assert (growth.owner, growth.bytes_per_step) == (LEAKER, 40_000)
 
 
-@pytest.mark.parametrize("source", ["log", "eager", "marked profile"])
+@pytest.mark.parametrize("source", ["log", "eager", "marked profile", "function with lines", "eager with lines"])
 @pytest.mark.parametrize(
     "keep",
     [
@@ -68,6 +71,9 @@ def test_a_buffer_that_is_replaced_by_a_larger_one_leaks(only):
 def test_what_is_kept_for_a_while_is_no_leak(only, source, keep):
     allocator = only(SOURCES[source](steps=30, keep=keep))
     assert (allocator.growth, allocator.like_steps) == ([], 30)
+    assert ("Nothing grows" in allocator.answer) == (
+        allocator.steps[-1].start_bytes < allocator.steps[1].start_bytes + 40_000
+    )
 
 
 @pytest.mark.parametrize("steps", [4, 6, 12])

@@ -19,7 +19,7 @@ from tfwire.memory.sources import log, streams
 from tfwire.memory.sources.blocks import integers
 from tfwire.wire.spans import Spans
 
-RUN = train(Run(limit=1 << 20), keep=leak)
+RUN = train(Run(limit=1 << 20), keep=leak, marked=True)
 RUN.fail("conv", 900_096)
 TEXT = RUN.text().decode()
 PREFIX = re.compile(r"^[IW]0000 00:00:(\d+)\.(\d+) +\d+ (\S+) ", re.MULTILINE)
@@ -52,7 +52,7 @@ FORMS = {
     "quoted": each(lambda line: "> " + line),
     "colab": "".join("Jan 2, 2027, 7:00:25 AM | WARNING | " + line for line in reversed(RUN.lines)),
     "colab csv": as_csv(reversed(RUN.lines)),
-    "colab without times": "".join(reversed(PREFIX.sub("", TEXT).splitlines(keepends=True))),
+    "colab without times": "".join(reversed(PREFIX.sub(r"\3 ", TEXT).splitlines(keepends=True))),
     "1.15": PREFIX.sub(r"2019-01-02 06:58:44.\2: I tensorflow/core/\3 ", TEXT).replace("goo.gle/debugonly   ", ""),
     "windows": PREFIX.sub(r"2017-01-02 06:58:44: I c:\\tf\\\3 ", TEXT).replace("0x7f3c", "00007F3C"),
     "0.x": PREFIX.sub(r"I tensorflow/core/\3 ", TEXT),

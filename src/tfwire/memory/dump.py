@@ -60,7 +60,9 @@ class Dump:
     # How many chunks of each size are in use, from the summary that follows the list.
     counts: dict[int, int] = field(default_factory=dict)
     map: str | None = None
+    # The live tensors that Session lists, and the largest buffers that a compiled XLA program would have needed.
     listed: list[ListedBuffer] = field(default_factory=list)
+    planned: list[ListedBuffer] = field(default_factory=list)
     # In a binary dump, the number of allocations so far, which places it in a log.
     allocations: int | None = None
     # Whether the driver turned down a request for memory just before.

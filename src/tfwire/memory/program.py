@@ -29,6 +29,11 @@ class Calls(ColumnSet):
     site: Array
     # For a function, the first call that ran the same trace of it. For an eager op, -1.
     first_call: Array
+    # Whether it is the first op since the program called into Keras or TensorFlow.
+    is_entry: Array
+    # Whether it takes the next element of a tf.data iterator.
+    fetches_input: Array
+    # Whether a GradientTape was recording.
     is_taped: Array
     makes_variable: Array
     has_failed: Array

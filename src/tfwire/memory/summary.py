@@ -45,7 +45,17 @@ def _allocator(allocator: Allocator, cuts: list[str]) -> dict[str, Any]:
 
 def _failure(event: OutOfMemory) -> dict[str, Any]:
     sizes = ("requested", "limit", "in_use", "free", "largest_hole", "needed", "total")
-    plain = ("allocator", "cause", "certain", "line", "answer", "advice", "map", *(f"{size}_bytes" for size in sizes))
+    plain = (
+        "allocator",
+        "cause",
+        "certain",
+        "line",
+        "answer",
+        "advice",
+        "map",
+        "holders_are_planned",
+        *(f"{size}_bytes" for size in sizes),
+    )
     return {
         **{name: getattr(event, name) for name in plain},
         **{name: as_dicts(getattr(event, name)[:MAX_HOLDERS]) for name in ("lines", "holders")},

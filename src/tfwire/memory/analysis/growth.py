@@ -1,8 +1,4 @@
-"""Leaks: lasting memory that is still rising at the end of the run, by enough to matter.
-
-Memory is measured at the start of each step, when the last step's own buffers are gone. Its floor at a step is the
-least that is held from then on, so the floor rises only by what is never given back.
-"""
+"""Leaks: lasting memory that is still rising at the end of the run, by enough to matter."""
 
 from __future__ import annotations
 
@@ -13,19 +9,20 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tfwire.arrays import Array
-from tfwire.arrays.grouping import factorize, groups, pair, run_starts, sums
+from tfwire.arrays.grouping import factorize, groups, pair, sums
 from tfwire.memory.analysis.holders import Holder, grouped, holders_of, line_codes
+from tfwire.memory.analysis.lasting import FEWEST_RISES, Lasting, Rate
 from tfwire.memory.analysis.steps import FEWEST_STEPS, MINOR, Loop, first_row_after, loop_after
 from tfwire.memory.columnset import Codebook
-from tfwire.memory.ledger import NEVER, NO_STEP, Buffers, Ledger, in_step
+from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, in_step
 
-_FEWEST_RISES = FEWEST_STEPS - 1
 # A leak matters if it keeps this much in a period, and would double the rest of the peak within so many periods.
 _LEAST_BYTES, _MOST_PERIODS = 4096, 5000
 # A slower one matters once it has come to this much, and to a tenth of the peak.
 _LEAST_TOTAL = 1 << 20
 # So many allocations from the start of the last step on are searched for one that joins the steps' results.
 _AFTERMATH = 10_000
+_JOINING = re.compile(r"concat|pack|stack|^\(unknown\)$", re.IGNORECASE)
 # Keras numbers the layers of each new model.
 _NUMBERING = re.compile(r"_\d+")
 
@@ -55,6 +52,8 @@ class Rise(NamedTuple):
     bytes: int
     # The index of the first step that starts about as high as the last.
     until_step: int
+    # Whether the level has stayed the same for longer than it ever paused before.
+    has_stopped: bool
     matters: bool
     largest: Holder
 
@@ -67,89 +66,21 @@ class Retracing(NamedTuple):
     traces: int
 
 
-class _Rate(NamedTuple):
-    bytes_per_period: float
-    steps_per_period: float
-
-
-def _slope(steps: Array, levels: Array) -> float:
-    """The median of the slopes between pairs of points, which a prefetch queue that fills or drains does not tilt."""
-    sample = np.unique(np.linspace(0, len(steps) - 1, 64).astype(np.int64))
-    first, second = (sample[side] for side in np.triu_indices(len(sample), 1))
-    return float(np.median((levels[second] - levels[first]) / (steps[second] - steps[first])))
-
-
-class _Lasting:
-    """The buffers that are live at the start of any step of a loop. Each is held from step `first` up to `last`."""
-
-    def __init__(self, rows: Buffers, loop: Loop) -> None:
-        first, last = np.searchsorted(loop.starts, rows.start, "right"), np.searchsorted(loop.starts, rows.end)
-        self.rows = np.flatnonzero(first < last)
-        self.first, self.last, self.sizes = first[self.rows], last[self.rows], rows.requested[self.rows]
-        self.final = len(loop.starts) - 1
-
-    def held_at(self, step: int) -> Array:
-        held: Array = (self.first <= step) & (step < self.last)
-        return held
-
-    def levels(self, own: Array) -> tuple[Array, Array]:
-        """Step 0 and each step at which these buffers change, with their total bytes from that step on."""
-        steps = np.concatenate([[0], self.first[own], self.last[own]])
-        firsts, codes = factorize(steps)
-        held = sums(codes, np.concatenate([[0], self.sizes[own], -self.sizes[own]]), len(firsts)).cumsum()
-        return steps[firsts][steps[firsts] <= self.final], held[steps[firsts] <= self.final]
-
-    def rate(self, own: Array) -> _Rate | None:
-        """How fast these buffers pile up, if they still do at the end of the loop."""
-        steps, held = self.levels(own)
-        # Where the level goes up and down, as with results kept for an epoch, a leak shows in the low points.
-        lows = np.append(0, np.flatnonzero(np.diff(held) < 0) + 1)
-        return self._rate(own, steps, held) or self._rate(own, steps[lows], held[lows])
-
-    def _rate(self, own: Array, steps: Array, held: Array) -> _Rate | None:
-        floor = np.minimum.accumulate(held[::-1])[::-1]
-        rises = np.flatnonzero(np.diff(floor) > 0) + 1
-        if len(rises) < _FEWEST_RISES:
-            return None
-        # Scalars that are kept in each step must not hide the period of something larger.
-        heights = np.diff(floor)[rises - 1]
-        rises = rises[100 * heights >= np.sort(heights)[-_FEWEST_RISES]]
-        is_every_step = len(rises) > 0.6 * (steps[rises[-1]] - steps[rises[0]] + 1)
-        if not is_every_step:
-            # An epoch or a new model may leave its memory in two neighbouring steps.
-            rises = rises[run_starts(steps[rises] - np.arange(len(rises)))]
-        if len(rises) < _FEWEST_RISES or 4 * (self.final - steps[rises[0]]) < self.final - 1:
-            return None
-
-        # The first half of the rises may include warming up.
-        recent = rises[-max(_FEWEST_RISES, len(rises) // 2) :]
-        gaps = np.diff(steps[recent])
-        has_stopped = self.final - steps[recent[-1]] > max(1.5 * gaps.max(), self.final / 20)
-        # Results that are kept for an epoch also rise to the end, but hardly above the level of earlier epochs.
-        is_new_high = all(2 * (held[-1] - held[:at].max()) > held[-1] - floor[at - 1] for at in (rises[0], recent[0]))
-        # One buffer that is replaced by a larger one leaks if it never shrinks, as with tf.concat. Batches vary.
-        at_first, at_end = (
-            np.count_nonzero((self.first[own] <= at) & (at < self.last[own])) for at in steps[[recent[0], -1]]
-        )
-        is_steady = at_end > at_first or (len(rises) > _FEWEST_RISES + 1 and np.all(np.diff(held) >= 0))
-        if has_stopped or not is_new_high or not is_steady:
-            return None
-        fitted = rises[-max(8, len(rises) // 2) :]
-        slope = _slope(steps[fitted], floor[fitted - 1])
-        period = 1 if is_every_step else float(np.median(gaps))
-        return _Rate(slope * period, period)
-
-
-def _is_gathered(rows: Buffers, held: Array, loop: Loop) -> bool:
+def _is_gathered(ledger: Ledger, held: Array, loop: Loop) -> bool:
     """Whether the buffers are joined into one and then dropped, as Keras does with what it predicts."""
+    rows = ledger.rows
     release = rows.end[held].min()
     if release == NEVER or len(held) == 1:
         return False
-    begin = int(np.searchsorted(rows.start, loop.starts[-1]))
-    late = np.arange(begin, min(begin + _AFTERMATH, int(np.searchsorted(rows.start, release))))
+    before, begin, end = np.searchsorted(rows.start, [*loop.starts[-2:], release])
+    late = np.arange(begin, min(begin + _AFTERMATH, end))
     own = late[(rows.owner[late] == rows.owner[held[0]]) & (rows.end[late] >= release)]
     totals = rows.requested[held].sum() + np.append(0, rows.requested[own].cumsum())
-    return bool(np.any(rows.end[late[np.isin(rows.requested[late], totals)]] > release))
+    # The first few results may have another owner, as the first calls run another graph.
+    totals = np.add.outer(totals, rows.requested[held[0]] * np.arange(FEWEST_STEPS + 1))
+    # A size that the steps allocate anyway may equal the total by chance.
+    joined = late[np.isin(rows.requested[late], np.setdiff1d(totals, rows.requested[before:begin]))]
+    return any(_JOINING.search(ledger.ops[owner]) for owner in rows.owner[joined].tolist())
 
 
 def _groupings(ledger: Ledger, chosen: Array) -> Iterator[Array]:
@@ -162,9 +93,9 @@ def _groupings(ledger: Ledger, chosen: Array) -> Iterator[Array]:
     yield np.zeros(len(chosen), np.int64)
 
 
-def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, _Rate]]:
+def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, Rate]]:
     """Each group of buffers that is still rising at the end of the loop: those held by then, and their rate."""
-    lasting = _Lasting(ledger.rows, loop)
+    lasting = Lasting(ledger.rows, loop)
     at_end, is_left = lasting.held_at(lasting.final), np.ones(len(lasting.rows), bool)
     later = ledger.rows.start[min(first_row_after(ledger, loop), len(ledger.rows) - 1)]
     for keys in _groupings(ledger, lasting.rows):
@@ -173,7 +104,7 @@ def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, _Rate]]:
             sums(codes, lasting.sizes * (is_left & lasting.held_at(step)), len(firsts))
             for step in (0, lasting.final // 4, lasting.final // 2, lasting.final)
         )
-        is_suspect = (final > np.minimum.reduce(earlier)) & (np.bincount(codes, minlength=len(firsts)) >= _FEWEST_RISES)
+        is_suspect = (final > np.minimum.reduce(earlier)) & (np.bincount(codes, minlength=len(firsts)) >= FEWEST_RISES)
         suspects = np.flatnonzero(is_left & is_suspect[codes])
         for _, members in groups(codes[suspects]):
             own = suspects[members]
@@ -181,7 +112,7 @@ def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, _Rate]]:
                 is_left[own], held = False, lasting.rows[own[at_end[own]]]
                 # What the rest of the run goes on to use was prepared for it.
                 is_input = 2 * np.count_nonzero(ledger.rows.last_seen[held] > later) > len(held)
-                if not is_input and not _is_gathered(ledger.rows, held, loop):
+                if not is_input and not _is_gathered(ledger, held, loop):
                     yield held, rate
 
 
@@ -206,7 +137,7 @@ def retracing_of(ledger: Ledger) -> list[Retracing]:
     return sorted(found, key=lambda retracing: -retracing.traces)
 
 
-def _described(ledger: Ledger, loop: Loop, leaks: list[tuple[Array, _Rate]]) -> Iterator[Growth]:
+def _described(ledger: Ledger, loop: Loop, leaks: list[tuple[Array, Rate]]) -> Iterator[Growth]:
     rows, calls = ledger.rows, ledger.program.calls
     keys = np.arange(len(leaks)).repeat([len(held) for held, _ in leaks])
     holders = grouped(ledger, np.concatenate([held for held, _ in leaks]), keys)
@@ -272,11 +203,14 @@ def growth_of(ledger: Ledger, main: Loop, peak: int) -> list[Growth]:
 
 def rise_of(ledger: Ledger, loop: Loop, peak: int) -> Rise | None:
     """The first step makes what all later ones need, such as an optimizer's state, so this counts from the second."""
-    lasting = _Lasting(ledger.rows, loop)
+    lasting = Lasting(ledger.rows, loop)
     steps, held = lasting.levels(np.arange(len(lasting.rows)))
     second = held[np.searchsorted(steps, 1, "right") - 1]
     if (size := int(held[-1] - second)) <= 0:
         return None
-    until = int(steps[np.argmax((held >= second + 0.99 * size) & (steps > 1))])
+    highest = np.maximum.accumulate(np.where(steps > 1, held, second).clip(second, held[-1]))
+    rises = np.append(1, steps[1:][100 * np.diff(highest) > size])
+    until = int(steps[np.argmax(100 * (held[-1] - highest) <= size)])
+    has_stopped = lasting.final - until > 1.5 * np.diff(rises).max(initial=1)
     new = lasting.rows[lasting.held_at(lasting.final) & (lasting.first > 1)]
-    return Rise(size, until, _matters(size / (until - 1), size, peak), holders_of(ledger, new)[0])
+    return Rise(size, until, bool(has_stopped), _matters(size / (until - 1), size, peak), holders_of(ledger, new)[0])

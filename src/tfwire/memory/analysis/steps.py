@@ -180,7 +180,12 @@ def _loop_on_line(ledger: Ledger, span: Array, stack: int) -> Loop | None:
         # The whole loop may be on this line, or inside a library. A model's layers are made in such a loop.
         own = np.flatnonzero(pick(calls.stack, rows.call, -1) == stack)
         anchors = _recurring(rows[own])
-        if anchors is None or 2 * calls.makes_variable[span[on_line]].sum() >= len(anchors):
+        if anchors is None:
+            return None
+        if (
+            2 * calls.makes_variable[slice(*rows.call[own[anchors[[len(anchors) // 2, -1]]]])].sum()
+            >= len(anchors) // 2
+        ):
             return None
         loop = _without_ids(rows.start[own[anchors]], inferred=True)
 
@@ -188,9 +193,12 @@ def _loop_on_line(ledger: Ledger, span: Array, stack: int) -> Loop | None:
     total = during.requested.sum()
     if total < MINOR * rows.requested.sum():
         return None
+    # One call of a model goes through its layers. Only a call that reads input as it goes, as `fit` does, has steps.
+    inside = slice(*np.searchsorted(calls.position, loop.starts[[1, -1]]))
+    if not (calls.is_entry[inside].any() or calls.fetches_input[inside].any()):
+        return None
     # A run that fails early has built its layers, and piled up their results for a backward pass. Neither is a loop.
     if len(failed := span[calls.has_failed[span]]):
-        inside = slice(*np.searchsorted(calls.position, loop.starts[[1, -1]]))
         is_building = calls.makes_variable[inside].any() and calls.stack[failed[0]] not in calls.stack[inside]
         if is_building or during.requested[pick(calls.is_taped, during.call, False)].sum() > (1 - MINOR) * total:
             return None
@@ -221,7 +229,6 @@ def main_loop(ledger: Ledger) -> Loop:
     if ledger.marks is not None:
         return Loop(ledger.marks.step, ledger.marks.start, alike=len(ledger.marks) >= FEWEST_STEPS)
     rows = ledger.rows
-    # A Session's steps are no calls of eager code, and nor are those of a process that wrote no markers.
     if 2 * rows.requested[rows.call >= 0].sum() <= rows.requested.sum():
         return _loop_without_calls(ledger)
     return _loop_of_calls(ledger) or _without_ids(rows.start[:0])._replace(alike=False)

@@ -124,7 +124,8 @@ class AllocatorFigures:
     @cached_property
     def rise(self) -> Rise | None:
         """How far the memory that outlasts a step climbed, whether or not that is a leak."""
-        can_tell = self.ledger.continuous and len(self._loop.starts) > 2
+        # Three calls of one function are too few to judge, but they are still alike.
+        can_tell = self.like_steps or (len(self.ledger.program.calls) and len(self._loop.starts) > 2)
         return rise_of(self.ledger, self._loop, self.peak_bytes) if can_tell else None
 
     @cached_property

@@ -71,12 +71,14 @@ class Allocator(AllocatorFigures):
         if not rise:
             if self.like_steps:
                 yield f"Nothing {'recorded ' if self.gaps else ''}grows across {self._steps_in_words(count)}."
+            elif self.ledger.continuous:
+                yield "Leaks were not looked for, as no four steps are alike."
             return
         if not rise.matters:
             yield f"No leak: only {format_bytes(rise.bytes)} more is kept after {count:,} steps, too little to matter."
             return
         rose = f"rose by {format_bytes(rise.bytes)}, most from {place(rise.largest.owner, rise.largest.line)},"
-        if self.like_steps and rise.until_step < 0.75 * (count - 1):
+        if rise.has_stopped:
             yield f"No leak: lasting memory {rose} until step {rise.until_step + 1:,} of {count:,} and no further."
         else:
             yield (

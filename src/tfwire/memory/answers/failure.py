@@ -155,7 +155,7 @@ class OutOfMemory(FailureFigures):
         name = "An allocator" if self.allocator == UNNAMED_ALLOCATOR else self.allocator
         # Nothing else that is held bears on one request that is too large.
         is_one_request = self.cause == "too_large" and not self.needed_bytes
-        verb = "held" if self.in_use_bytes else "needs"
+        verb = "needs" if self.holders_are_planned else "held"
         holders = [] if is_one_request else [largest(self.holders, verb), _by_size(self)]
         return " ".join(
             filter(None, [f"{name} ran out of memory{asked}{tensor}.", self.note, _evidence(self), *holders])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfwire.memory.analysis.growth import Growth
@@ -49,19 +49,21 @@ def _size_of(holder: Holder | CodeLine) -> str:
     return format_bytes(holder.bytes) + padding
 
 
+def _largest_lines(lines: Sequence[CodeLine], holders: Sequence[Holder], verb: str) -> Iterator[str]:
+    parts = [(place(None if line.owners[1:] else line.owners[0], line.line), line) for line in lines]
+    others = [(short(one.owner), one) for one in holders[:3] if not one.line and one.owner != UNKNOWN]
+    yield "; ".join(f"{name} {verb} {_size_of(held)}" for name, held in (*parts, *others)) + "."
+    # One line, such as a call of Keras's `fit`, can stand for many ops.
+    if lines[0].owners[1:] and (ops := [one for one in holders if one.line == lines[0].line][:2]):
+        named = listed([f"{short(one.owner)} ({_size_of(one)})" for one in ops])
+        yield f"At {place(None, lines[0].line)}, most went to {named}."
+
+
 def largest(holders: Sequence[Holder], verb: str = "held") -> str:
     """A sentence on the largest holders that have a line or a name, or nothing."""
     least = sum(holder.bytes for holder in holders) / 50
-    if lines := [line for line in lines_of(holders) if line.line]:
-        # A line with many ops, such as a call of Keras's `fit`, says little without the name of one.
-        parts = [
-            f"{place(line.owners[0] + ', ...' * bool(line.owners[1:]), line.line)} {verb} {_size_of(line)}"
-            for line in lines[:3]
-            if line.bytes > least
-        ]
-        others = [one for one in holders[:3] if not one.line and one.owner != UNKNOWN and one.bytes > least]
-        parts += [f"{short(one.owner)} {verb} {_size_of(one)}" for one in others]
-        return "; ".join(parts) + "." if parts else ""
+    if lines := [line for line in lines_of(holders) if line.line and line.bytes > least]:
+        return " ".join(_largest_lines(lines[:3], [holder for holder in holders if holder.bytes > least], verb))
     named = [holder for holder in holders[:4] if holder.owner != UNKNOWN and holder.bytes > least][:3]
     if len(named) > 1:
         return f"The largest holders were {listed([f'{short(one.owner)} ({_size_of(one)})' for one in named])}."

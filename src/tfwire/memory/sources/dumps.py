@@ -44,6 +44,11 @@ def _is_near(first: Size | None, second: Size | None) -> bool:
     return bool(first and second and abs(first.bytes - second.bytes) < first.error + second.error + GRANULE)
 
 
+def _is_telling(dump: Dump) -> bool:
+    """A stray line such as "Limit: 5" is no dump."""
+    return bool(dump.request or dump.chunks or dump.counts or dump.map or len(dump.figures) > 1)
+
+
 def _is_finished(dump: Dump) -> bool:
     return bool(dump.map) or "peak" in dump.figures
 
@@ -77,6 +82,7 @@ class _ProcessReader:
 
     def _start(self, allocator: str | None = None, request: Size | None = None) -> Dump:
         self.dumps.append(dump := self._new(allocator, request))
+        self._xla_list = None
         if self._refusal and self._line.position - (self._refusal.position or 0) <= _DRIVER_REACH:
             dump.driver_refused = True
         return dump
@@ -155,7 +161,8 @@ class _ProcessReader:
                 del self._open[self._thread]
             self._body().add_figure(wordings.FIGURE_WORDS[word], size_of(size))
         # Programs print rules of stars and underscores too.
-        if (picture := wordings.MAP.search(text)) and (self._thread in self._open or "bfc_allocator" in text):
+        is_expected = "bfc_allocator" in text or (self._thread in self._open and _is_telling(self._body()))
+        if is_expected and (picture := wordings.MAP.search(text)):
             self._body().map = "_" * 100 if "no memory" in picture[0] else picture[0]
             del self._open[self._thread]
 
@@ -194,13 +201,13 @@ class _ProcessReader:
             self._failure(None, None).add_figure("needed", size_of(total[1]))
         elif title := wordings.XLA_LIST.search(text):
             dump = self._failure(title["allocator"], None)
-            self._xla_list = None if dump.listed else dump
+            self._xla_list = None if dump.planned else dump
         elif "Current usage from" in text and self.dumps:
             self._session_list = None if self.dumps[-1].listed else self.dumps[-1]
         elif self._session_list and (tensor := wordings.SESSION_TENSOR.search(text)):
             self._session_list.listed.append(ListedBuffer(size_of(tensor["size"]), tensor["op"]))
         else:
-            return bool(self._xla_list and _read_xla_entry(self._xla_list.listed, text))
+            return bool(self._xla_list and _read_xla_entry(self._xla_list.planned, text))
         return True
 
     def finish(self) -> list[Dump]:
@@ -209,12 +216,7 @@ class _ProcessReader:
             if dump not in self._raised and dump.request:
                 self.harmless[dump.allocator, dump.request.bytes] += 1
         left_out = set(self._doubtful) - self._raised
-        # A stray line such as "Limit: 5" is no dump.
-        left_out |= {
-            dump
-            for dump in self._headless - self._raised
-            if not (dump.chunks or dump.counts or dump.map or len(dump.figures) > 1)
-        }
+        left_out |= {dump for dump in self._headless - self._raised if not _is_telling(dump)}
         failures = self._untangled([dump for dump in self.dumps if dump not in left_out])
         if self._refusal and not failures:
             self._refusal.driver_refused = self._refusal.driver_only = True

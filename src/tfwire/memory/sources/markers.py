@@ -24,7 +24,7 @@ from tfwire.memory.sources.records import Texts
 from tfwire.protos.dtypes import BY_NAME
 
 # Each trace of a function has a number of its own.
-_FUNCTION = re.compile(r"__(?:inference|forward|backward)_(?P<name>.*)_\d+")
+_FUNCTION = re.compile(r"__(?:inference|forward|backward)_(?P<name>.*)_\d+|Session\.run")
 _TENSOR = re.compile(r"(\w+)\[((?:\d{1,18},){0,254}\d{1,18})?\]")
 
 
@@ -38,7 +38,7 @@ class _Marker(NamedTuple):
     @property
     def name(self) -> str:
         function = _FUNCTION.fullmatch(self.op)
-        return function["name"] if function else self.op or UNKNOWN
+        return (function and function["name"]) or self.op or UNKNOWN
 
     def output_of_size(self, size: int) -> str:
         for tensor in _TENSOR.finditer(self.outputs):
@@ -78,13 +78,17 @@ class Markers:
             return flags
 
         firsts, traces = factorize(Codebook[str]().codes(marker.op for marker in markers)[codes])
-        sites = Codebook[tuple[str, ...]]().codes((marker.name, marker.context, marker.lines) for marker in markers)
+        sites = Codebook[tuple[str, ...]]().codes(
+            (marker.name, marker.context.lstrip("+"), marker.lines) for marker in markers
+        )
         return Calls(
             position=positions,
             name=names.codes(marker.name for marker in markers)[codes],
             stack=stack_of[self._markers],
             site=sites[codes],
             first_call=np.where(each([bool(_FUNCTION.fullmatch(marker.op)) for marker in markers]), firsts[traces], -1),
+            is_entry=each([marker.context.startswith("+") for marker in markers]),
+            fetches_input=each([marker.op.startswith("IteratorGetNext") for marker in markers]),
             is_taped=each([marker.event == "taped" for marker in markers]),
             makes_variable=each([marker.op == "VarHandleOp" for marker in markers]),
             has_failed=each([marker.event == "failed" for marker in markers]),
@@ -99,7 +103,7 @@ class Markers:
 
     def _find_calls(self, rows: LoggedBuffers) -> Array:
         """The call that made each buffer, or -1."""
-        calls, names = self.program.calls, self.program.names
+        calls = self.program.calls
         following = np.searchsorted(calls.position, rows.start)
         found = np.where(following < len(calls), following, -1)
         # Python's threads wait for their own ops, so their buffers belong to their own next call.
@@ -113,7 +117,7 @@ class Markers:
         is_its_own = (calls.first_call[call] >= 0) | calls.has_failed[call] | (rows.end[aside] < calls.position[call])
         # A few eager ops run there too. They are known by having no message in the log.
         found[aside[~is_its_own & rows.has_message[aside]]] = -1
-        fetches = np.flatnonzero(np.array([name.startswith("IteratorGetNext") for name in names])[calls.name])
+        fetches = np.flatnonzero(calls.fetches_input)
         if len(fetches):
             fetch = fetches.take(np.searchsorted(calls.position[fetches], rows.start[aside]), mode="clip")
             is_element = (rows.end[aside] > calls.position[fetch]) & (self._outputs(fetch, rows.requested[aside]) != 0)

@@ -23,7 +23,7 @@ MAX_EXPANSION, FREE_EXPANSION = 250, 1 << 20
 MAX_MESSAGE = 2 << 30
 STDIN = "-"
 _REMOTE_REQUESTS = 8
-_PIECE_SIZE = 8192
+_INFLATE_SIZE = 8192
 
 
 def describe(location: Location) -> str:
@@ -78,16 +78,18 @@ class Input:
     def _inflate(self, stored: Iterable[bytes]) -> Iterator[bytes]:
         """Unlike the gzip module, this keeps all that precedes a cut, and knows how much it has consumed."""
         inflater, taken, given, pending = new_inflater(), 0, 0, bytearray()
-        # Small pieces bound what one call can expand to.
-        for piece in (block[at : at + _PIECE_SIZE] for block in stored for at in range(0, len(block), _PIECE_SIZE)):
-            taken += len(piece)
-            while piece := piece.lstrip(b"\0") if inflater.eof else piece:
+        # Little is inflated at a time, so that one call cannot expand to much.
+        for packed in (
+            block[at : at + _INFLATE_SIZE] for block in stored for at in range(0, len(block), _INFLATE_SIZE)
+        ):
+            taken += len(packed)
+            while packed := packed.lstrip(b"\0") if inflater.eof else packed:
                 inflater = new_inflater() if inflater.eof else inflater
                 try:
-                    pending += inflater.decompress(piece)
+                    pending += inflater.decompress(packed)
                 except zlib.error as error:
                     raise DamagedFileError(f"{self.where}: the gzip data is damaged: {error}") from None
-                piece = inflater.unused_data
+                packed = inflater.unused_data
             if given + len(pending) > FREE_EXPANSION + MAX_EXPANSION * taken:
                 raise LimitError(f"{self.where}: expands more than {MAX_EXPANSION} times; if it is a log, gunzip it")
             if len(pending) >= BLOCK_SIZE:
@@ -110,7 +112,7 @@ class Input:
 
     def lines(self) -> Iterator[bytes]:
         """Blocks that each end in a line feed."""
-        rest = b""
+        whole = rest = b""
         for block in self._blocks:
             # A progress bar can redraw itself for hours without one.
             if b"\n" not in block:
@@ -119,7 +121,9 @@ class Input:
             if len(rest) + (block.find(b"\n") if cut else len(block)) > MAX_LINE:
                 raise LimitError(f"{self.where}: has a line of more than {MAX_LINE >> 20} MiB, so it is no memory log")
             if cut:
-                yield b"".join([rest, memoryview(block)[:cut]])
+                if whole:
+                    yield whole
+                whole = b"".join([rest, memoryview(block)[:cut]])
             rest = block[cut:] if cut else rest + block
-        if rest:
-            yield rest + b"\n"
+        # A last line without a line feed stays with the lines before it, which it may continue.
+        yield whole + rest + b"\n" if rest else whole

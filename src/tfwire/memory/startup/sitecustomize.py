@@ -11,7 +11,8 @@ A marker is TensorFlow's log prefix, `tfwire]`, and then fields with a bar betwe
     event     "ran", "taped" (ran under a GradientTape), "failed" (out of memory) or "traced" (became a graph node)
     op        The op's type, the name of the called function, or the node's name
     context   For a node, its graph. Otherwise a checksum of the library code between the program and TensorFlow,
-              which tells Keras's training step from its validation step.
+              which tells Keras's training step from its validation step. A plus sign comes first if this is the first
+              op since the program called into Keras or TensorFlow.
     outputs   As in "float32[64,10] int32[]"
     lines     The program's lines on the stack, innermost first, as in "net.py:12<train.py:42"
 """
@@ -35,7 +36,9 @@ if TYPE_CHECKING:
 _MOST_LINES = 4
 _MOST_OUTPUTS = 8
 _MOST_STACKS = 100_000
-_TENSORFLOW, _FRAMEWORK, _PACKAGE, _PROGRAM = range(4)
+# Whose code a file is.
+_TENSORFLOW, _KERAS, _PYTHON, _PACKAGE, _PROGRAM = range(5)
+_PACKAGES = {"tensorflow": _TENSORFLOW, "tensorflow_core": _TENSORFLOW, "keras": _KERAS, "tf_keras": _KERAS}
 _GENERATED = "__autograph_generated_file"
 _RESERVED = str.maketrans("|<\r\n", "_(__")
 
@@ -60,13 +63,11 @@ class _Stacks:
         if file not in self.layers:
             folders = file.split(os.sep)
             installed = [name for parent, name in zip(folders, folders[1:]) if parent.endswith("-packages")]  # noqa: B905, RUF007
-            if installed and installed[-1] in ("tensorflow", "tensorflow_core"):
-                self.layers[file] = _TENSORFLOW
-            elif installed:
-                self.layers[file] = _FRAMEWORK if installed[-1] in ("keras", "tf_keras", "absl") else _PACKAGE
+            if installed:
+                self.layers[file] = _PACKAGES.get(installed[-1], _PACKAGE)
             else:
                 is_python = file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen "))
-                self.layers[file] = _FRAMEWORK if is_python else _PROGRAM
+                self.layers[file] = _PYTHON if is_python else _PROGRAM
         return self.layers[file]
 
     def original(self, frame: FrameType) -> tuple[str, int]:
@@ -94,18 +95,26 @@ class _Stacks:
         frames: list[FrameType] = []
         key: list[CodeType | int] = []
         frame, layers = sys._getframe(1).f_back, self.layers
+        entry = sys._getframe()
         while frame:
             code = frame.f_code
-            if layers.get(code.co_filename) != _TENSORFLOW:
+            layer = layers[code.co_filename] if code.co_filename in layers else self.layer_of(code.co_filename)
+            if layer <= _KERAS:
+                entry = frame
+            if layer != _TENSORFLOW:
                 frames.append(frame)
                 key += code, frame.f_lasti
             frame = frame.f_back
+        # Keeping the outermost frame of Keras or TensorFlow, to know it again, would keep its tensors. So it is
+        # marked, with a flag that only a debugger reads.
+        is_first, entry.f_trace_lines = entry.f_trace_lines, False
+        del entry
         known = self.described.get(tuple(key))
         if not known:
             if len(self.described) > _MOST_STACKS:
                 self.described.clear()
             known = self.described[tuple(key)] = self.spelled([self.original(frame) for frame in frames])
-        return known
+        return "+" * is_first + known[0], known[1]
 
     def spelled(self, places: list[tuple[str, int]]) -> tuple[str, str]:
         layers = [self.layer_of(file) for file, _ in places]
@@ -164,6 +173,19 @@ def _install() -> None:
             return tensor
 
         vars(constants)["convert_to_eager_tensor"] = converting
+
+    # A Session runs its graph without any callback.
+    session = getattr(sys.modules.get("tensorflow.python.client.session"), "BaseSession", None)
+    if session:
+        run = session.run
+
+        @functools.wraps(run)
+        def running(*arguments: Any, **options: Any) -> Any:
+            results = run(*arguments, **options)
+            mark("ran", "Session.run")
+            return results
+
+        session.run = running
 
     # An op that fails calls no callback.
     error = getattr(errors, "ResourceExhaustedError", None)

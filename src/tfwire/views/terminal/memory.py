@@ -146,7 +146,7 @@ def _failures(events: Sequence[OutOfMemory], top: int) -> Iterator[str]:
     )
     first = events[0]
     yield table + (f"\n\nthe pool (* in use, x padding, _ free)\n{first.map}" if first.map else "")
-    yield from _holders("held at the failure" if first.in_use_bytes else "needed", first, first.total_bytes, top)
+    yield from _holders("needed" if first.holders_are_planned else "held at the failure", first, first.total_bytes, top)
 
 
 def render_trace(trace: MemoryTrace, top: int = 10) -> str:
