@@ -10,6 +10,7 @@ from tfwire.errors import TfwireError
 from tfwire.events.analysis.groups import Groups, find_groups
 from tfwire.events.analysis.hparam_sources import Hparams
 from tfwire.events.analysis.parts import Part, find_runs
+from tfwire.events.analysis.vocabulary import usual_tags
 from tfwire.events.kinds import Kind
 from tfwire.events.live.snapshot import Snapshot
 from tfwire.names import NameFilter
@@ -126,6 +127,7 @@ class Catalogue:
         return self._runs() | {
             "sets": [runs.tolist() for _, runs in sets.values()],
             "tags": tags,
+            "usual": usual_tags(list(runs_by_tag.get(Kind.SCALARS, ()))),
             "undrawn": _undrawn(self._snapshot, runs_by_tag.get(Kind.TENSORS, {})),
             "palette": PALETTE,
         }

@@ -6,19 +6,20 @@ what the chart can show, so each point sent is exact.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index, arrow
+from tfwire.arrays import Flags, Index, arrow
+from tfwire.arrays.grouping import places_within
 from tfwire.errors import LimitError, UsageError
 from tfwire.events.analysis.metrics import TagSeries
 from tfwire.events.analysis.repeats import Slots
-from tfwire.events.analysis.seeds import seed_curve
+from tfwire.events.analysis.seeds import seed_curves
 from tfwire.events.analysis.statistics import Floats, margin_of_error, smoothed, values_at
+from tfwire.events.analysis.vocabulary import direction
 from tfwire.events.kinds import Kind
 from tfwire.events.live.snapshot import Series, Snapshot
 from tfwire.views.web.catalogue import Member
@@ -81,50 +82,52 @@ def _of_runs(series: Series, x: Floats | None, weight: float) -> _Lines:
     return _Lines(series.runs, series.sizes, columns)
 
 
-def _trials(
-    series: Series, rows_of: Mapping[int, slice], tag: str, runs: Index, members: Mapping[int, Member]
-) -> list[Index | slice]:
-    """The rows of each trial among these runs. A resume follows what it continues, less what it superseded."""
-    parts = defaultdict(list)
-    for run in dict.fromkeys(runs.tolist()):
-        if run in rows_of and (member := members.get(run)):
-            parts[member.trial].append((member.place, member.part, rows_of[run]))
-    trials: list[Index | slice] = []
-    for own in parts.values():
-        if len(own) == 1 and not own[0][1].resumed_at:
-            trials.append(own[0][2])
-            continue
-        steps, times = series.columns["step"], series.columns["wall_time"]
-        kept = [np.flatnonzero(part.keeps(tag, steps[rows], times[rows])) + rows.start for _, part, rows in sorted(own)]
-        trials += [np.concatenate(kept)] * any(map(len, kept))
-    return trials
+def not_resumed(series: Series, tag: str, members: Mapping[int, Member]) -> Flags:
+    """The points that no resume in another folder superseded."""
+    kept = np.ones(len(series.columns["step"]), bool)
+    for run, rows in series.rows_by_run().items():
+        if run in members and (part := members[run].part).resumed_at:
+            kept[rows] = part.keeps(tag, series.columns["step"][rows], series.columns["wall_time"][rows])
+    return kept
 
 
-def _of_group(
-    series: Series, x: Floats | None, trials: list[Index | slice], weight: float, band: str
-) -> dict[str, Any]:
-    steps, values = ([series.columns[name][rows] for rows in trials] for name in ("step", "scalar"))
-    raw = seed_curve(list(zip(steps, values, strict=True)))
-    columns, drawn = {"step": raw.step, "value": raw.statistics.mean, "count": raw.statistics.n}, raw.statistics
-    if weight:
-        drawn = seed_curve([(own, smoothed(line, weight)) for own, line in zip(steps, values, strict=True)]).statistics
-        columns["smoothed"] = drawn.mean
-    if x is not None:
-        columns["x"] = seed_curve([(own, x[rows]) for own, rows in zip(steps, trials, strict=True)]).statistics.mean
-    if band == "range":
-        return columns | {"low": drawn.min, "high": drawn.max}
-    # One run has no spread, so its band is its line.
-    half = np.where(drawn.n > 1, drawn.std if band == "std" else margin_of_error(drawn.std, drawn.n), 0)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return columns | {"low": drawn.mean - half, "high": drawn.mean + half}
+def _by_trial(series: Series, groups: list[Index], members: Mapping[int, Member]) -> tuple[Index | slice, Index, Index]:
+    """The rows group after group and trial after trial, each trial's number of rows, and its group."""
+    place_of = {run: place for place, run in enumerate(series.runs.tolist()) if run in members}
+    folders = {
+        (number, members[run].trial, members[run].place, place_of[run])
+        for number, runs in enumerate(groups)
+        for run in runs.tolist()
+        if run in place_of
+    }
+    group, trial, _, place = np.array(sorted(folders), np.int64).reshape(-1, 4).T
+    firsts, sizes = np.flatnonzero(np.diff(group, prepend=-1) | np.diff(trial, prepend=-1)), series.sizes[place]
+    if len(np.unique(place)) < len(place):
+        raise UsageError("a run may be in one group only")
+    in_order = np.array_equal(place, np.arange(len(series.runs)))
+    rows = slice(None) if in_order else series.starts[place].repeat(sizes) + places_within(sizes)
+    return rows, np.add.reduceat(sizes, firsts), group[firsts]
 
 
-def _of_groups(groups: Mapping[int, dict[str, Any]]) -> _Lines:
-    names = next(iter(groups.values()), dict.fromkeys(["step", "value", "count", "low", "high"]))
-    columns = {name: np.concatenate([own[name] for own in groups.values()] or [[]]) for name in names}
-    return _Lines(
-        np.array(list(groups), np.int64), np.array([len(own["step"]) for own in groups.values()], int), columns
-    )
+def _of_groups(
+    series: Series, x: Floats | None, trials: tuple[Index | slice, Index, Index], weight: float, band: str
+) -> _Lines:
+    (rows, sizes, group), values = trials, series.columns["scalar"][trials[0]]
+    if not len(sizes):
+        return _Lines(sizes, sizes, dict.fromkeys(["step", "value", "count", "low", "high"], values[:0]))
+    # The band is that of the first of these, which is what the chart draws in full.
+    given = ({"smoothed": smoothed(values, weight, sizes)} if weight else {}) | {"value": values}
+    given |= {} if x is None else {"x": x[rows]}
+    owners, counts = np.unique(group, return_counts=True)
+    combined = seed_curves(series.columns["step"][rows], list(given.values()), sizes, counts)
+    mean, std, low, high, count = combined.statistics
+    if band != "range":
+        # One run has no spread, so its band is its line.
+        half = np.where(count > 1, std if band == "std" else margin_of_error(std, count), 0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            low, high = mean - half, mean + half
+    columns = dict(zip(given, [mean, *combined.means], strict=True))
+    return _Lines(owners, combined.sizes, {"step": combined.step, "count": count, "low": low, "high": high, **columns})
 
 
 def _answer(lines: _Lines, axis: Axis, room: int) -> dict[str, Any]:
@@ -150,14 +153,13 @@ def curves(
     groups, band = list(map(whole_numbers, question.items("groups", MAX_GROUPS))), question.choice("band", *_BANDS)
     # A mean needs one value for each step, so groups always leave out what a restart superseded.
     series, logged = _scalars(snapshot, tag, np.concatenate([*groups, np.empty(0, np.int64)]), latest=True)
-    x, rows, known = _x(snapshot, series, question), series.rows_by_run(), members()
-    trials = {number: own for number, runs in enumerate(groups) if (own := _trials(series, rows, tag, runs, known))}
-    lines = _of_groups({number: _of_group(series, x, own, weight, band) for number, own in trials.items()})
+    series = series.select(not_resumed(series, tag, known := members()))
+    lines = _of_groups(series, _x(snapshot, series, question), _by_trial(series, groups, known), weight, band)
     return _answer(lines, axis, room) | {"logged": logged}
 
 
-def table_column(series: Series) -> dict[str, Any]:
-    """Each run's last, lowest and highest value, as `compare` takes them. Give it the points that `latest` keeps."""
+def _figures(series: Series) -> dict[str, Any]:
+    """Each run's last, lowest and highest value, as `compare` takes them."""
     steps, values, times = (series.columns[name] for name in ("step", "scalar", "wall_time"))
     sizes = series.sizes
     if not series.rises:
@@ -170,6 +172,13 @@ def table_column(series: Series) -> dict[str, Any]:
     return {"runs": series.runs, "last": values[lasts], **best, "step": steps[lasts], "wall": times[lasts]}
 
 
-def table(snapshot: Snapshot, question: Question) -> dict[str, Any]:
+def table_entry(series: Series, tag: str, members: Mapping[int, Member]) -> dict[str, Any]:
+    """Give it the points that `latest` keeps. Where a resume cut some, "joined" has the figures of the others."""
+    kept = not_resumed(series, tag, members)
+    joined = {} if kept.all() else {"joined": _figures(series.select(kept))}
+    return _figures(series) | {"best": direction(tag)} | joined
+
+
+def table(snapshot: Snapshot, question: Question, members: Mapping[int, Member]) -> dict[str, Any]:
     tags = [Question({"tag": tag}).get("tag", str) for tag in question.items("tags", MAX_CHARTS)]
-    return {"tags": [table_column(_scalars(snapshot, tag, None, latest=True)[0]) for tag in tags]}
+    return {"tags": [table_entry(_scalars(snapshot, tag, None, latest=True)[0], tag, members) for tag in tags]}

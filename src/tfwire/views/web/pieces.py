@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -23,7 +24,8 @@ from tfwire.records.damage import DamageLog
 from tfwire.units import plural
 from tfwire.views.curves import Curves
 from tfwire.views.thinning import fair_share, thin
-from tfwire.views.web.charts import table_column
+from tfwire.views.web.catalogue import Member
+from tfwire.views.web.charts import not_resumed, table_entry
 from tfwire.views.web.frames import Frame, Value, content_type, decoded, frame_of
 from tfwire.views.web.images import fitted_image
 from tfwire.views.web.packets import pack
@@ -101,7 +103,7 @@ class Pieces:
     """Turns the chosen part of a snapshot into pieces, and notes what it thins or leaves out."""
 
     snapshot: Snapshot
-    runs: Index
+    members: Mapping[int, Member]
     steps: StepRange
     latest: bool
     damage: DamageLog
@@ -111,6 +113,10 @@ class Pieces:
     # For each kind and tag that is on the page: its piece's number, and its runs.
     numbers: dict[str, dict[str, int]] = field(default_factory=dict)
     runs_by_tag: dict[Kind, dict[str, Index]] = field(default_factory=dict)
+
+    @cached_property
+    def runs(self) -> Index:
+        return np.array(list(self.members), np.int64)
 
     def _chosen(self, kind: Kind, tag: str) -> tuple[Series, Flags]:
         """Also which of the points `latest` would keep."""
@@ -143,13 +149,15 @@ class Pieces:
         with np.errstate(invalid="ignore", over="ignore"):
             times = series.columns["wall_time"] - began.repeat(sizes)
         columns = {"step": series.columns["step"], "value": series.columns["scalar"], "time": times}
-        curves = Curves([], [], runs, runs, sizes, columns | ({} if latest.all() else {"superseded": ~latest}))
+        # 1 is by a restart in the same folder, and 2 by a resume in another.
+        superseded = np.where(latest, 2 * ~not_resumed(series, tag, self.members), 1)
+        curves = Curves([], [], runs, runs, sizes, columns | ({"superseded": superseded} if superseded.any() else {}))
         if sizes.max(initial=0) > most:
             curves = thin(curves, most)
         for name in curves.columns.keys() & {"time", "mean"}:
             # These need no more digits than a float32 has, which halves their size.
             curves.columns[name].view(np.int64)[...] &= -1 << 29
-        table = table_column(series.select(latest))
+        table = table_entry(series.select(latest), tag, self.members)
         data = {"owners": runs, "sizes": curves.sizes, "logged": sizes, "began": began, "table": table}
         return runs, compressed(data | curves.columns)
 

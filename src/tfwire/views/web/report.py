@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from tfwire.detect import Finding, Inventory, search
 from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
 from tfwire.events.analysis.experiment import with_their_parts
@@ -111,8 +109,8 @@ class _Contents:
         catalogue, runs_by_tag = Catalogue(snapshot, choices.grouping, shown), snapshot.runs_by_tag()
         if catalogue.failure:
             raise catalogue.failure
-        runs, damage = np.array(list(shown.values()), np.int64), DamageLog(self._strict)
-        pieces = Pieces(snapshot, runs, choices.steps, choices.latest, damage, self.pieces)
+        damage = DamageLog(self._strict)
+        pieces = Pieces(snapshot, catalogue.members, choices.steps, choices.latest, damage, self.pieces)
         pieces.add_scalars(runs_by_tag[Kind.SCALARS])
         pieces.add_frames(runs_by_tag)
         damage.warn()

@@ -137,7 +137,7 @@ class Viewer:
             case "curves":
                 return pack(self._answer_curves(snapshot, question))
             case "table":
-                return pack(charts.table(snapshot, question))
+                return pack(charts.table(snapshot, question, self._members(snapshot)))
             case "steps" | "frames":
                 # The first charts need none of the decoders that this imports.
                 from tfwire.views.web import frames
