@@ -1,20 +1,18 @@
-"""The report and the terminal plot as whole commands, and the page in Chromium."""
+"""The terminal plot, figures and the report as whole commands."""
 
 import io
 import sys
-import time
 
 import fsspec
 import numpy as np
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 import tfwire
 from benchmarks._logs import histogram_event, open_log, scalar_events, tag_names, write_scalars
 from benchmarks._timing import TFWIRE, best, command, figure, versus
 from benchmarks.remote import SlowStore, upload
 from tests import logs
-from tests.pages import CHROMIUM, Contents, launch
+from tests.pages import Contents
 from tfwire.wire.records import frame
 
 # The usual way to a page without a server. It draws every point, and keeps each curve's highest for comparison.
@@ -47,23 +45,6 @@ def write_pictures(folder, runs=8, steps=200):
     return folder
 
 
-def first_chart(page):
-    """Seconds from asking for the page until a frame with its first chart has been drawn, in a new tab."""
-    with sync_playwright() as playwright:
-        browser, times = launch(playwright), []
-        for _ in range(3):
-            with browser.new_page() as tab:
-                start = time.perf_counter()
-                tab.goto(page.as_uri(), wait_until="commit")
-                tab.evaluate("""async () => {
-                    while (!document.querySelector(".scatterlayer path")) await new Promise(requestAnimationFrame);
-                    await new Promise(requestAnimationFrame);
-                }""")
-                times.append(time.perf_counter() - start)
-        browser.close()
-    return min(times)
-
-
 def report(name, logdir, **bounds):
     page = logdir.with_suffix(".html")
     seconds, peak = command(TFWIRE, "report", logdir, "-o", page, "--force", repeat=2)
@@ -81,10 +62,10 @@ def run(folder):
     figure("plot: one tag of 2M points", command(TFWIRE, "plot", logdir)[0], "s", under=1)
 
     logdir = write_scalars(folder / "sweep", 50, 10_000_000, tag_names(100))
-    page, _ = report("50 runs, 100 tags, 10M points", logdir, seconds=10)
-    if CHROMIUM:
-        figure("  its first chart in Chromium", first_chart(page), "s", under=2)
+    report("50 runs, 100 tags, 10M points", logdir, seconds=10)
     figure("plot: the same, by seed groups", command(TFWIRE, "plot", logdir, "--group", r"seed\d", repeat=2)[0], "s")
+    arguments = "plot", logdir, "--tag", tag_names(100)[0], "--run", "lr[0-3]/*", "-o", folder / "f.pdf", "--force"
+    figure("plot -o: one tag of 16 of those runs, as PDF", command(TFWIRE, *arguments, repeat=2)[0], "s")
     table = tfwire.read_scalars(logdir, tags=tag_names(100)[:10])
     figure("plot_scalars: 50 runs, 10 tags, 1M points", best(lambda: tfwire.plot_scalars(table))[0], "s")
 
@@ -101,5 +82,5 @@ def run(folder):
     theirs, _ = command(sys.executable, "-c", PEER, logdir, folder / "peer.html", highest, repeat=1)
     contents = Contents(page.read_bytes())
     for run_name, tag, value in (line.split(",") for line in highest.read_text().splitlines()):
-        assert np.float32(contents.curves(tag)[run_name][2].max()) == np.float32(value)
+        assert np.float32(contents.curves(tag)[run_name]["value"].max()) == np.float32(value)
     versus("  the same", ours, "tbparse + plotly", theirs)

@@ -83,6 +83,9 @@ class ScalarColumns:
     def file(self) -> Index | None:
         return name_codes(self.table["file"])[1] if "file" in self.table.column_names else None
 
+    def of_tag(self, number: int) -> ScalarColumns:
+        return ScalarColumns(arrow.take(self.table, np.flatnonzero(self.tag == number)))
+
     def survivors(self) -> Flags:
         """Which rows no restart superseded."""
         return surviving_rows(self.owner, self.tag, self.step, self.wall_time, self.file)

@@ -103,10 +103,10 @@ class Comparison:
 
 class _Measurer:
     def __init__(self, experiment: Experiment, groups: Groups, repeats: Repeats | None) -> None:
-        self._table, self._repeats, self._groups = experiment.scalars, repeats, groups.groups
+        self._repeats, self._groups = repeats, groups.groups
         self._runs = [run for group in self._groups for run in group.runs]
         self.group_of = np.arange(len(self._groups)).repeat([len(group.runs) for group in self._groups])
-        self._points = ScalarColumns(self._table)
+        self._points = ScalarColumns(experiment.scalars)
         self._tags = {tag: number for number, tag in enumerate(self._points.tags.to_pylist())}
         self.series = cache(self._series)
         self.problems: dict[tuple[int, str], Problem] = {}
@@ -114,7 +114,7 @@ class _Measurer:
         self._bad_losses = list(filter(is_loss, arrow.take(self._points.tags, not_finite).to_pylist()))
 
     def _series(self, tag: str, repeats: Repeats | None = None) -> TagSeries:
-        points = ScalarColumns(arrow.take(self._table, np.flatnonzero(self._points.tag == self._tags[tag])))
+        points = self._points.of_tag(self._tags[tag])
         rows, values = points.one_per_step(self._repeats or repeats)
         run = arrow.places_in(points.owners, arrow.strings(self._runs))[points.owner[rows]]
         order = np.argsort(run, kind="stable")

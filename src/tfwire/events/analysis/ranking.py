@@ -37,13 +37,14 @@ def rank_runs(
     given = ScalarColumns(as_table(table, "rank_runs"))
     if tag not in (tags := given.tags.to_pylist()):
         raise unknown_name("tag", tag, tags, "the table")
-    rows, values = np.flatnonzero(given.tag == tags.index(tag)), given.value
+    given = given.of_tag(tags.index(tag))
+    values = given.value
     if by == "last":
         # Neither the end of an attempt that was restarted nor a later evaluation at step 0 is the run's last value.
-        rows = rows[given.survivors()[rows]]
+        rows = np.flatnonzero(given.survivors())
         rows = rows[np.argsort(given.step[rows], kind="stable")[::-1]]
     else:
-        rows = rows[np.argsort(values[rows] * (1 if by == "min" else -1), kind="stable")]
+        rows = np.argsort(values * (1 if by == "min" else -1), kind="stable")
     rows = rows[np.unique(given.owner[rows], return_index=True)[1]]
     rows = rows[np.argsort(values[rows] * (-1 if _is_descending(tag, by, descending) else 1), kind="stable")]
     numbers = {"step": arrow.from_numpy(given.step[rows]), "value": arrow.from_numpy(values[rows])}

@@ -51,18 +51,24 @@ def to_wide(table: Any, *, repeats: Repeats | None = None) -> pa.Table:
     A table from `group_runs` gives a column for each tag and statistic, such as "loss/mean". Equal values at one step
     count once. Different ones are refused, unless `repeats` chooses their "mean", the "first" or the "last".
     """
-    given = _single_valued(ScalarColumns(as_table(table, "to_wide")), repeats)
+    check_repeats(repeats)
+    given = ScalarColumns(as_table(table, "to_wide"))
     steps, step = compact(given.step)
     keys, row = compact(given.owner.astype(np.int64) * len(steps) + step)
     tags, tag = compact(given.tag.astype(np.int64))
     refuse_too_many(len(keys) * len(tags), "the wide table")
     cells, grids = tag * len(keys) + row, {}
+    filled = np.zeros((len(tags), len(keys)), bool)
+    filled.reshape(-1)[cells] = True
+    if np.count_nonzero(filled) < len(cells):
+        return to_wide(_single_valued(given, repeats).table)
     for name in STATISTICS if given.is_grouped else ("value",):
         column = given.column(name)
         values = arrow.to_numpy(column)
-        grid, valid = (np.zeros((len(tags), len(keys)), type_) for type_ in (values.dtype, bool))
+        grid, valid = np.zeros(filled.shape, values.dtype), filled.copy()
         grid.reshape(-1)[cells] = values
-        valid.reshape(-1)[cells] = arrow.is_valid(column) if column.null_count else True
+        if column.null_count:
+            valid.reshape(-1)[cells] = arrow.is_valid(column)
         grids[f"/{name}" * given.is_grouped] = grid, valid
     owner, step = np.divmod(keys, max(len(steps), 1))
     columns = {given.owner_column: arrow.dictionary(owner, given.owners), "step": arrow.from_numpy(steps[step])}
