@@ -94,6 +94,15 @@ def test_timed_sub_folders_with_different_hyperparameters_are_runs(tmp_path):
     assert list(parts(tmp_path)) == [".", "1700000001.5", "1700000002.5"]
 
 
+def test_the_folder_that_only_describes_a_sweep_is_no_run(tmp_path):
+    write_run(tmp_path, {})
+    for lr in (1, 2):
+        write_run(tmp_path / f"run-{lr}", {"score": [lr]}, lr=lr)
+    with notes() as said:
+        assert list(parts(tmp_path)) == ["run-1", "run-2"]
+    assert not said
+
+
 def test_filters_take_the_names_of_folders_and_of_joined_runs(cases):
     def read(**filters):
         return set(points(read_experiment(cases / "frameworks/keras", **filters).scalars, "run", "tag"))

@@ -161,3 +161,10 @@ def test_a_bad_file_is_named_and_the_rest_is_read(tmp_path, name, text, cause):
 def test_prose_under_the_tag_args_is_no_set(tmp_path):
     logs.write(tmp_path, [logs.tensor("args/text_summary", 0, ["Namespace(lr=1)"], "text")])
     assert len(tfwire.read_hparams(tmp_path)) == 0
+
+
+def test_cleanrl_logs_them_as_a_table(tmp_path):
+    text = "|param|value|\n|-|-|\n|env_id|A|B-v1|\n|seed|1|\n|lr|2.5e-04|\n|cuda|True|\n|target_kl|None|"
+    logs.write(tmp_path, [logs.tensor("hyperparameters/text_summary", 0, [text], "text")])
+    expected = {"run": ".", "env_id": "A|B-v1", "seed": 1, "lr": 2.5e-4, "cuda": True, "target_kl": None}
+    assert tfwire.read_hparams(tmp_path).to_pylist() == [expected]

@@ -28,7 +28,7 @@ from tfwire.events.points import Points, whole_runs
 from tfwire.events.reader import LogReader
 from tfwire.events.restarts import latest_points
 from tfwire.events.runs import Listing, list_logs
-from tfwire.events.scalars import read_scalars, scalar_table
+from tfwire.events.scalars import scalar_table
 from tfwire.events.steps import StepRange
 from tfwire.names import NameFilter, Names
 from tfwire.units import plural
@@ -211,8 +211,10 @@ def read_experiment(
 
     def all_tags() -> pa.Table:
         """What counts as one run must not depend on the tags that were asked for."""
-        with warnings.catch_warnings(action="ignore", category=TfwireWarning):
-            return table if tags is None else read_scalars(listing, latest=latest, executor=executor)
+        if tags is None:
+            return table
+        again = LogReader(listing, [Kind.SCALARS], latest=latest, executor=executor)
+        return scalar_table(again, list(again.points()))
 
     found = find_runs(folders_of(listing.files), sets, _timelines(all_tags), apart)
     run_filter.require_matches("run", [*found.by_name, *(file.run for file in everything.files)], listing.where)

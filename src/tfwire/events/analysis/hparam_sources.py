@@ -20,7 +20,10 @@ from tfwire.protos.hparams import HParamsPluginData
 Hparams: TypeAlias = dict[str, Any]
 
 # transformers logs its training arguments and the model's configuration as JSON under these tags.
-_ARGUMENTS, _MODEL = TEXT_TAGS = ("args/text_summary", "model_config/text_summary")
+_ARGUMENTS, _MODEL = "args/text_summary", "model_config/text_summary"
+# CleanRL logs its arguments as a Markdown table.
+_TABLE, _TABLE_HEAD = "hyperparameters/text_summary", "|param|value|\n|-|-|\n"
+TEXT_TAGS = (_ARGUMENTS, _MODEL, _TABLE)
 # Lightning's and Ray Tune's, which lie beside the event files.
 FILE_NAMES = ("hparams.yaml", "params.json")
 MAX_FILE_BYTES = 1 << 20
@@ -71,12 +74,20 @@ def _from_json(text: bytes) -> Hparams:
     return flattened(parsed)
 
 
+def _from_table(text: str) -> Hparams:
+    if not text.startswith(_TABLE_HEAD):
+        raise ValueError("it is no table of names and values")
+    rows = (line[1:-1].partition("|") for line in text.removeprefix(_TABLE_HEAD).splitlines())
+    return {name: None if value == "None" else _plain_scalar(value) for name, _, value in rows}
+
+
 def parse_logged(value: Summary.Value) -> Iterator[tuple[str, Hparams]]:
     """The source and the set, if there is one, in a value of the hparams plugin or a text with one of `TEXT_TAGS`."""
     if value.tag in TEXT_TAGS:
         # People log their own prose under "args" too.
         with suppress(ValueError, RecursionError):
-            yield value.tag, _from_json(b"".join(value.tensor.string_val))
+            text = b"".join(value.tensor.string_val)
+            yield (_ARGUMENTS, _from_table(text.decode())) if value.tag == _TABLE else (value.tag, _from_json(text))
     elif (found := _from_plugin(value)) is not None:
         yield "", found
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from posixpath import commonpath
@@ -153,7 +153,7 @@ class _Joiner:
 
     def __init__(self, folders: Iterable[str], hparams: HparamsByFolder, scalars_of: Callable[[str], Timeline]) -> None:
         self.runs = {folder: Run([Part(folder)], hparams(folder)) for folder in folders}
-        self._scalars_of = scalars_of
+        self._scalars_of, self._hparams = scalars_of, hparams
         self.notes: list[str] = []
 
     def _move(self, prefixes: Mapping[str, str], target: str) -> None:
@@ -190,6 +190,13 @@ class _Joiner:
                 prefixes |= dict.fromkeys(timed, "")
             if prefixes:
                 self._move(prefixes, parent)
+
+    def drop_containers(self, sets: Container[str]) -> None:
+        """The folder above a sweep often has an event file with nothing but the sweep's description."""
+        for parent in _children(self.runs).keys() & self.runs.keys():
+            if len(self.runs[parent].parts) == 1 and parent not in sets and not self._scalars_of(parent):
+                del self.runs[parent]
+                self._hparams.ambiguous.discard(parent)
 
     def join_dated(self) -> None:
         """A dated folder without siblings is its parent's run. Several are several runs."""
@@ -299,6 +306,7 @@ def find_runs(
     joiner = _Joiner(folders, hparams, scalars_of)
     if not apart:
         joiner.join_sub_folders()
+        joiner.drop_containers(sets)
         joiner.join_resumes()
         joiner.join_dated()
     runs = dict(sorted(joiner.runs.items()))
