@@ -3,6 +3,9 @@
 import { follow } from "./updates.js";
 
 const QUIET_MS = 1000;
+// New data waits for as long as the last load took, so a page that follows a busy run leaves the server time to read.
+// While the logs are first read it waits several times as long.
+const [LONGEST_REST_MS, READING_FACTOR] = [400, 5];
 
 /** @type {WeakMap<Element, (isNear: boolean) => void>} */
 const watchers = new WeakMap();
@@ -47,7 +50,7 @@ function workOff() {
  * @param {() => void} [task.refresh] Called at every update.
  */
 export function lazy(element, { wanted, stamp, isPartial, load, refresh }) {
-  let [isNear, isBusy] = [false, false];
+  let [isNear, isBusy, ended, rest, alarm] = [false, false, 0, 0, 0];
   let held = { wanted: /** @type {string | null} */ (null), stamp: -1, state: "waiting" };
 
   async function run() {
@@ -55,6 +58,7 @@ export function lazy(element, { wanted, stamp, isPartial, load, refresh }) {
     if (isBusy || next.wanted === null) return;
     isBusy = true;
     backlog.delete(element);
+    const began = performance.now();
     try {
       await load();
       delete element.dataset.error;
@@ -62,7 +66,8 @@ export function lazy(element, { wanted, stamp, isPartial, load, refresh }) {
       next.state = "failed";
       element.dataset.error = error instanceof Error ? error.message : String(error);
     }
-    [held, isBusy] = [next, false];
+    [held, isBusy, ended] = [next, false, performance.now()];
+    rest = Math.min(LONGEST_REST_MS, ended - began);
     check();
   }
 
@@ -74,7 +79,11 @@ export function lazy(element, { wanted, stamp, isPartial, load, refresh }) {
     if (isCurrent) return;
     if (isNear) {
       if (isOutdated) workOff();
-      void run();
+      const isFinal = held.state === "partial" && !isPartial();
+      const wait = isOutdated || isFinal ? 0 : ended + rest * (isPartial() ? READING_FACTOR : 1) - performance.now();
+      clearTimeout(alarm);
+      if (wait > 0) alarm = setTimeout(check, wait);
+      else void run();
     } else if ((isOutdated || held.state === "partial") && !isBusy && !isPartial() && !backlog.has(element)) {
       backlog.set(element, run);
       workOff();

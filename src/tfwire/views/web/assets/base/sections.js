@@ -8,13 +8,13 @@ import { setView, toggled, view } from "./view.js";
 
 /** @typedef {{ title: string, cards: { key: string, make: () => HTMLElement }[] }} Section */
 
-const [FIRST_SECTIONS, FIRST_CARDS] = [12, 24];
+const [FIRST_SECTIONS, FIRST_CARDS] = [10, 12];
 // So few charts fit a screen or two, where headings would only leave gaps.
 const FEW_TAGS = 9;
 
 /** @param {string} title */
 function section(title) {
-  const [count, grid, limit] = [h("span.soft"), h("div.grid"), new Limit(FIRST_CARDS)];
+  const [count, grid, limit] = [h("span.soft"), h("div.grid"), new Limit(title ? FIRST_CARDS : 4 * FIRST_CARDS)];
   const onclick = () => setView({ closed: toggled(view.closed, title) });
   const button = h("button.row", { onclick }, icon("chevron"), title, count);
   const heading = h("h2.fold", button);

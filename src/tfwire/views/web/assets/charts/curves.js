@@ -32,8 +32,8 @@ import { grouping, owners } from "../runs/runs.js";
 export const DASHES = [[], [7, 4], [2, 3], [10, 3, 2, 3]];
 const COLUMNS = /** @type {const} */ (["step", "value", "x", "wall", "smoothed", "low", "high", "count"]);
 // A chart's curves share this many columns of pixels, which bounds the work of drawing thousands of runs.
-const SHARED_COLUMNS = 24_000;
-const FEWEST_COLUMNS = 12;
+const SHARED_COLUMNS = 16_000;
+const FEWEST_COLUMNS = 8;
 
 /** @param {number} width @param {number} tags */
 export const columnsFor = (width, tags) =>

@@ -3,7 +3,7 @@
 import { select } from "../base/controls.js";
 import { h, label } from "../base/dom.js";
 import { csvLine, downloadCsv } from "../base/download.js";
-import { formatHparam, formatNumber } from "../base/format.js";
+import { formatNumber } from "../base/format.js";
 import { liveTable, sorted } from "../base/table.js";
 import { memo } from "../base/updates.js";
 import { setView, view } from "../base/view.js";
@@ -20,14 +20,17 @@ import { fullName, sweep } from "./rows.js";
 /** @param {import("./rows.js").Variable} metric @returns {Column} */
 function metricColumn(metric) {
   const { name, statistic = "last" } = metric;
-  const descending = (statistic === "last" ? figuresOf(name)?.best : statistic) === "max";
+  const best = figuresOf(name)?.best ?? (statistic === "last" ? null : statistic);
   const [low, high] = extentOf(sweep().rows.map((row) => Number(metric.value(row) ?? NaN)));
   /** @param {Row} row */
   function show(row) {
     const { mean = NaN, deviation = NaN, count = 0 } = metric.summary?.(row) ?? {};
     return h(
       Number.isFinite(mean) ? "span.figure" : "span.figure.bad",
-      { "--share": high > low && Number.isFinite(mean) ? (mean - low) / (high - low) : undefined },
+      {
+        "--share":
+          best && Number.isFinite(mean) ? Math.abs(mean - (best === "max" ? low : high)) / (high - low) || 0 : 0,
+      },
       formatNumber(mean),
       Number.isFinite(deviation) && h("span.soft", ` ± ${formatNumber(deviation, 3)}`),
       count < (row.n ?? 0) && h("span.soft", ` (n=${count})`),
@@ -36,7 +39,12 @@ function metricColumn(metric) {
   const options = () => ["last", "min", "max"].map((one) => [one, one]);
   /** @param {string} chosen */
   const write = (chosen) => setView({ statistics: { ...view.statistics, [name]: /** @type {Statistic} */ (chosen) } });
-  return { ...metric, descending, show, extra: () => select(`Statistic of ${name}`, options, () => statistic, write) };
+  return {
+    ...metric,
+    descending: best === "max",
+    show,
+    extra: () => select(`Statistic of ${name}`, options, () => statistic, write),
+  };
 }
 
 const content = memo(
@@ -53,7 +61,7 @@ const content = memo(
       },
       ...(grouping() ? [{ name: "n", number: true, value: (/** @type {Row} */ { n }) => n }] : []),
       ...metrics.map(metricColumn),
-      ...hparams.map((one) => ({ ...one, show: (/** @type {Row} */ row) => formatHparam(one.value(row)) })),
+      ...hparams,
     ];
     return { rows, columns };
   },
