@@ -122,6 +122,8 @@ def by_the_rule(sessions):
     kept = []
     for number, part, _, end, _ in passes:
         limits = [o[0][1] for _, o, start, _, trains in passes if trains and o[0][0] == part[0][0] and start > end]
+        steps = [point[1] for _, written in sessions for point in written if point[0] == part[0][0]]
+        limits = [] if all(a < b for a, b in pairwise(steps)) else limits
         ended = sessions[number][1][-1][3]
         limits += [step for step, written in sessions if step is not None and written[0][3] > ended]
         kept += [point[:3] for point in part if all(point[1] < limit for limit in limits)]

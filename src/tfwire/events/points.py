@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
-from tfwire.arrays.grouping import places_within, run_starts
+from tfwire.arrays.grouping import pair, places_within, run_starts
 from tfwire.errors import AccessError
 from tfwire.records.places import Places, RecordFile
 
@@ -49,6 +49,11 @@ class Points(NamedTuple):
     @property
     def series(self) -> Index:
         return series_of(self.run, self.tag)
+
+    @property
+    def series_by_kind(self) -> Index:
+        """As `series`, with the kinds of one tag told apart. These numbers hold only within these points."""
+        return pair(pair(self.run, self.tag), self.kind)
 
     def file_counts(self) -> tuple[NDArray[np.int32], Index]:
         """The files that these points come from, and how many each has."""

@@ -7,7 +7,8 @@ an earlier one from its own first step on, but only if both of these hold:
 - It comes from training: it has two steps or more, or its session goes through three or more. A lone evaluation
   replaces nothing.
 
-A purge replaces every tag's points from its step on, in the sessions of the run that had ended by then.
+A purge replaces every tag's points from its step on, in the sessions of the run that had ended by then. Only a purge
+can replace points of a series whose steps simply rise.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index
-from tfwire.arrays.grouping import compact, group_rows, pair
+from tfwire.arrays.grouping import changes, compact, group_rows, pair
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points
 from tfwire.events.sessions import NO_PURGE, Sessions
@@ -87,29 +88,47 @@ def _lowest_later(group: Index, start: NDArray[Any], end: NDArray[Any], steps: I
     return distinct.take(lowest[1::2])
 
 
-def _purged_from(facts: Any) -> Index:
-    """For each session, the step from which a later one purged it."""
+def _unpurged(step: Index, session: NDArray[Any], facts: Any) -> Flags:
+    """Which points no later session purged."""
     if (facts["purge"] == NO_PURGE).all():
-        return facts["purge"]  # type: ignore[no-any-return]
-    written, steps = np.argsort(facts["first"], kind="stable"), np.empty(len(facts), np.int64)
-    steps[written] = _lowest_later(*(facts[name][written] for name in ("run", "start", "end", "purge")))
-    return steps
+        return np.ones(len(step), bool)
+    written, limits = np.argsort(facts["first"], kind="stable"), np.empty(len(facts), np.int64)
+    limits[written] = _lowest_later(*(facts[name][written] for name in ("run", "start", "end", "purge")))
+    return _below(step, limits.take(session))
+
+
+def _below(step: Index, limits: Index) -> Flags:
+    below: Flags = (step < limits) | (limits == NO_PURGE)
+    return below
+
+
+def _unsettled(series: Index, step: Index) -> Index:
+    """The rows of the series whose steps do not simply rise, series by series. Most logs have few or none."""
+    order, sizes = group_rows(series)
+    steps, ends = step.take(order), sizes.cumsum()
+    stalls = steps[1:] <= steps[:-1]
+    stalls[ends[:-1] - 1] = False
+    chosen = np.zeros(len(sizes), bool)
+    chosen[np.searchsorted(ends, np.flatnonzero(stalls), side="right")] = True
+    return order[chosen.repeat(sizes)]
+
+
+def _survivors(
+    rows: Index, series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], facts: Any
+) -> Flags:
+    """`rows` are the unsettled ones."""
+    keep = _unpurged(step, session, facts)
+    if len(rows):
+        passes = find_passes(series[rows], step[rows], wall_time[rows], session[rows], facts)
+        firsts = np.where(passes.training, passes.first_step, NO_PURGE)
+        limits, rows = _lowest_later(passes.series, passes.start, passes.end, firsts), rows[passes.order]
+        keep[rows] &= _below(step[rows], limits.repeat(passes.sizes))
+    return keep
 
 
 def survivors(series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], sessions: Sessions) -> Flags:
-    """Which points no restart replaced. The points of each series must be in the order written."""
-    keep = np.ones(len(step), bool)
-    if not len(step):
-        return keep
-    passes = find_passes(series, step, wall_time, session, sessions.facts)
-    replaced = _lowest_later(
-        passes.series, passes.start, passes.end, np.where(passes.training, passes.first_step, NO_PURGE)
-    )
-    replaced = np.minimum(replaced, _purged_from(sessions.facts).take(passes.session))
-    if (replaced <= passes.last_step).any():
-        limits = replaced.repeat(passes.sizes)
-        keep[passes.order] = (step.take(passes.order) < limits) | (limits == NO_PURGE)
-    return keep
+    """Which points no restart replaced. The points of each series must be in the order read."""
+    return _survivors(_unsettled(series, step), series, step, wall_time, session, sessions.facts)
 
 
 def identical_repeats(series: Index, step: Index, value: NDArray[np.float64]) -> Flags:
@@ -117,33 +136,23 @@ def identical_repeats(series: Index, step: Index, value: NDArray[np.float64]) ->
 
     Where the values differ it marks none, since leaving out some of them would change their mean.
     """
-    repeats = np.zeros(len(step), bool)
-    order, sizes = group_rows(series)
-    steps = step.take(order)
-    rising = steps[1:] > steps[:-1]
-    rising[sizes.cumsum()[:-1] - 1] = True
-    if rising.all():
-        return repeats
-    # Only the series whose steps do not simply rise need sorting.
-    group = np.arange(len(sizes)).repeat(sizes)
-    order = order[np.isin(group, group[1:][~rising])]
-    order = order[np.lexsort((step.take(order), series.take(order)))]
-    series, steps, values = series.take(order), step.take(order), value.take(order)
-    again = (series[1:] == series[:-1]) & (steps[1:] == steps[:-1])
+    repeats, rows = np.zeros(len(step), bool), _unsettled(series, step)
+    rows = rows[np.lexsort((step[rows], series[rows]))]
+    again, values = ~changes(series[rows], step[rows])[1:], value[rows]
     same = (values[1:] == values[:-1]) | np.isnan(values[1:]) & np.isnan(values[:-1])
     cell = np.cumsum(~again)
-    repeats[order[:-1]] = again & ~np.isin(cell, cell[again & ~same])
+    repeats[rows[:-1]] = again & ~np.isin(cell, cell[again & ~same])
     return repeats
 
 
 def latest_points(points: Points, sessions: Sessions) -> tuple[Flags, int]:
     """What `latest=True` keeps of whole series, and how many points were replaced rather than merely repeated."""
-    series = points.series * len(Kind) + points.kind
-    keep = survivors(series, points.step, points.wall_time, points.session, sessions)
+    series = points.series_by_kind
+    rows = _unsettled(series, points.step)
+    keep = _survivors(rows, series, points.step, points.wall_time, points.session, sessions.facts)
     # Every set of hyperparameters is logged at step 0 under one tag, and none replaces another.
     keep |= points.kind == Kind.HPARAMS
-    replaced, scalars = len(keep) - int(np.count_nonzero(keep)), keep & (points.kind == Kind.SCALARS)
-    rows = slice(None) if scalars.all() else np.flatnonzero(scalars)
+    replaced, rows = len(keep) - int(np.count_nonzero(keep)), rows[keep[rows] & (points.kind[rows] == Kind.SCALARS)]
     keep[rows] = ~identical_repeats(series[rows], points.step[rows], points.scalar[rows])
     return keep, replaced
 

@@ -88,8 +88,7 @@ def _trends(values: Floats, sizes: Index, valid: Flags) -> pa.Array:
 
 
 def _series_table(reader: LogReader, points: Points, measures: Floats) -> pa.Table:
-    series: Any = points.run.astype(np.int64) * len(reader.tags.names) + points.tag
-    order, sizes = group_rows(series * len(Kind) + points.kind)
+    order, sizes = group_rows(points.series_by_kind)
     bounds = arrow.offsets_of(sizes)
     starts, last = bounds[:-1], points.select(order[bounds[1:] - 1])
     steps, values, scalar = points.step.take(order), points.scalar.take(order), last.kind == Kind.SCALARS

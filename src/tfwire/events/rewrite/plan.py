@@ -63,7 +63,9 @@ def _counting_again(points: Points, sessions: Sessions) -> set[int]:
 def _parts(files: list[EventFile], named: Collection[int], points: Points, sessions: Sessions) -> NDArray[np.int32]:
     """The part of each file. One begins with each run, each path of the caller's, and each file that starts over."""
     begins = changes(np.array([file.run for file in files], object))
-    begins[[*named, *(_counting_again(points, sessions) if len(points.run) else ())]] = True
+    begins[list(named)] = True
+    if len(points.run) and not begins.all():
+        begins[list(_counting_again(points, sessions))] = True
     return (begins.cumsum() - 1).astype(np.int32)
 
 
@@ -106,7 +108,7 @@ def _thinned(points: Points, keep: Flags, sessions: Sessions, timing: Timing) ->
     if timing.latest:
         keep &= latest_points(points, sessions)[0]
     if timing.every > 1:
-        keep[keep] = _every_nth((points.series * len(Kind) + points.kind)[keep], timing.every)
+        keep[keep] = _every_nth(points.series_by_kind[keep], timing.every)
     return keep
 
 
