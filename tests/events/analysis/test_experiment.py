@@ -157,6 +157,8 @@ def test_one_seed_twice_shows_that_a_path_or_the_name_is_a_setting():
     assert list(grouped(runs)) == ["resnet", "vit"]
     runs = {str(number): {"seed": number % 2, "data_dir": f"/data/{number // 2}"} for number in range(4)}
     assert list(grouped(runs)) == ["data_dir=/data/0", "data_dir=/data/1"]
+    runs = {f"{lr}{file}": {"seed": 42, "lr": lr, "train_file": file} for lr in (1, 2) for file in "ab"}
+    assert find_groups(runs).by == ["lr", "train_file"]
     twice = find_groups({"a": {"seed": 0}, "b": {"seed": 0}, "c": {"seed": 1}})
     assert "a, b are in one group and have the same seed" in twice.notes[1]
 

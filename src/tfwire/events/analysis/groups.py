@@ -145,10 +145,12 @@ def _default_groups(hparams: Mapping[str, Hparams]) -> Groups:
     groups = _grouped(hparams, by, names)
     if _same_seeds(groups, hparams, seeds):
         # One seed twice in a group shows that more differs, such as a data set's path or only the folder's name.
-        options = [*(([*by, name], names) for name in incidental), (by, _names_without_seeds(hparams))]
+        # What is different in every single run, such as its output folder, is no setting.
+        options = [([*by, name], names) for name in incidental if len(varying[name]) < len(hparams)]
+        if len(set((stems := _names_without_seeds(hparams)).values())) < len(hparams):
+            options.append((by, stems))
         for option in options:
-            finer = _grouped(hparams, *option)
-            if len(finer) < len(hparams) and not _same_seeds(finer, hparams, seeds):
+            if not _same_seeds(finer := _grouped(hparams, *option), hparams, seeds):
                 (by, names), groups = option, finer
                 break
     # Runs that share one seed and every setting are told apart only by their names.
