@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import compact
-from tfwire.datasets.decode import CONTENT, CONTEXT, ENTRY, FEATURE_LISTS, KIND_KEYS, NAME, STEP, VALUES, Kind
+from tfwire.datasets.keys import CONTENT, CONTEXT, ENTRY, FEATURE_LISTS, KIND_KEYS, NAME, STEP, VALUES, Kind
 from tfwire.datasets.source import STEPS_PREFIX
 from tfwire.datasets.types import STEPS, is_list, kind_of, shape_of
 from tfwire.errors import LimitError, UsageError

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from tfwire.datasets.decode import Feature, Kind
+from tfwire.datasets.decode import Feature
+from tfwire.datasets.keys import Kind
 from tfwire.errors import UsageError
 
 # None stands for a size that varies.

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfwire.arrays import arrow
-from tfwire.datasets.decode import Kind
+from tfwire.datasets.keys import Kind
 from tfwire.datasets.encode import encode_records, leaves
 from tfwire.datasets.probe import WINDOW_BITS
 from tfwire.datasets.types import kind_of, shape_of

@@ -1,4 +1,4 @@
-"""Packed lists of varints, many lists at a time."""
+"""The contents of many length-delimited fields as one array: their bytes, or their packed varints."""
 
 from __future__ import annotations
 
@@ -14,33 +14,53 @@ from tfwire.wire.varint import MAX_SIZE, unaligned, varints_at
 
 # The arrays for a block of this many bytes stay in cache.
 _BLOCK_BYTES = 1 << 19
-_LOW_BITS = np.uint32(0x7F7F7F7F)
+# From this mean size on, a call for each span beats Arrow, which copies twice as its buffer grows.
+_LARGE_SPAN = 1 << 14
 
 
-def _numbers(count: int) -> Index:
+def _pooled(count: int, dtype: Any) -> NDArray[Any]:
     """Arrow's pool reuses large blocks, where the C library would ask the system for fresh pages each time."""
-    return np.frombuffer(pa.allocate_buffer(8 * count), np.int64)
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
-def _short_varints(block: NDArray[np.uint8], starts: Index) -> NDArray[np.uint32] | None:
-    """The varints at the starts, if none has more than four bytes. Words of 32 bits halve the work of `varints_at`."""
-    # The starts are so dense that copying every word of the block, as `take` does here, beats picking them out.
-    words = unaligned(block, "<u4").take(starts, mode="wrap")
-    work = words | _LOW_BITS
-    if work.max() == 0xFFFFFFFF:
+def joined(spans: Spans) -> tuple[NDArray[np.uint8], Index]:
+    """The bytes of the spans back to back, and the offsets into them."""
+    if not len(spans) or spans.ends[-1] - spans.starts[0] < _LARGE_SPAN * len(spans):
+        return arrow.to_offsets(spans.to_arrow())
+    offsets, ranges = arrow.offsets_of(spans.sizes), zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
+    data = _pooled(int(offsets[-1]), np.uint8)
+    return np.concatenate([spans.buffer[start:stop] for start, stop in ranges], out=data), offsets
+
+
+def _decode_words(words: NDArray[Any]) -> NDArray[Any] | None:
+    """Turn words of 32 or 64 bits into the varints that they start with, if all of those end in their word.
+
+    Returns the bits that each varint took.
+    """
+    word, bits = words.dtype.type, 8 * words.itemsize
+    ones = (1 << bits) - 1
+    taken = words | word(ones // 0xFF * 0x7F)
+    if taken.max() == ones:
         return None
     # Adding one carries through the bytes that go on, so the bits that change are those of the varint.
-    work ^= work + np.uint32(1)
-    words &= work
-    words &= _LOW_BITS
-    # Close the gaps that the high bits leave: first within each half of the word, then between the halves.
-    np.bitwise_and(words, np.uint32(0x7F007F00), out=work)
-    work >>= np.uint32(1)
-    words -= work
-    np.right_shift(words, np.uint32(16), out=work)
-    work *= np.uint32((1 << 16) - (1 << 14))
-    words -= work
-    return words
+    work = taken + word(1)
+    taken ^= work
+    words &= taken
+    words &= word(ones // 0xFF * 0x7F)
+    # Close the gaps that the high bits leave: within pairs of bytes, then within pairs of those pairs, and so on.
+    for half in (8, 16, 32)[: 2 + (bits == 64)]:
+        np.bitwise_and(words, word(ones // ((1 << half) + 1) << half), out=work)
+        words ^= work
+        work >>= word(half // 8)
+        words |= work
+    return taken
+
+
+def single_varints(words: NDArray[np.uint64], sizes: Index, largest: int) -> Index | None:
+    """The varints that some words start with, if each takes exactly its size. No size is above `largest`."""
+    numbers = words.astype(np.uint32 if largest <= 4 else np.uint64)
+    taken = _decode_words(numbers)
+    return None if taken is None or (np.bitwise_count(taken) >> 3 != sizes).any() else numbers.astype(np.int64)
 
 
 def _unpack(padded: NDArray[np.uint8], offsets: Index) -> tuple[Index, Index, Index]:
@@ -50,14 +70,15 @@ def _unpack(padded: NDArray[np.uint8], offsets: Index) -> tuple[Index, Index, In
     begins[0] = True
     np.less(padded[:size], 0x80, out=begins[1:])
     invalid = [np.flatnonzero(~begins[offsets[1:]])]
-    values, bounds, done = _numbers(np.count_nonzero(begins[:size])), np.empty_like(offsets), 0
+    values, bounds, done = _pooled(np.count_nonzero(begins[:size]), np.int64), np.empty_like(offsets), 0
     for start in range(0, size, _BLOCK_BYTES):
         stop = min(start + _BLOCK_BYTES, size)
         starts, block = begins[start:stop].nonzero()[0], padded[start : stop + PADDING]
         lists = slice(*offsets.searchsorted((start, stop)))
         bounds[lists] = starts.searchsorted(offsets[lists] - start) + done
-        found: NDArray[Any] | None = _short_varints(block, starts) if len(starts) else starts
-        if found is None:
+        # The starts are so dense that copying every word of the block, as `take` does here, beats picking them out.
+        found: NDArray[Any] = unaligned(block, "<u4").take(starts, mode="wrap")
+        if len(starts) and _decode_words(found) is None:
             found, sizes = varints_at(block, starts)
             invalid.append(offsets.searchsorted(starts[sizes > MAX_SIZE] + start, "right") - 1)
         values[done : done + len(starts)] = found
@@ -75,11 +96,9 @@ def unpack_varints(spans: Spans) -> tuple[Index, Index | int, Index]:
             return single.astype(np.int64), 1, none
     # The buffer's padding is copied along, as words are read past the last varint.
     end = len(spans.buffer)
-    data, offsets = arrow.to_offsets(
-        spans.cut(np.append(spans.starts, end - PADDING), np.append(spans.ends, end)).to_arrow()
-    )
+    data, offsets = joined(spans.cut(np.append(spans.starts, end - PADDING), np.append(spans.ends, end)))
     if data.max() >= 0x80:
         return _unpack(data, offsets[:-1])
-    values = _numbers(len(data) - PADDING)
+    values = _pooled(len(data) - PADDING, np.int64)
     values[:] = data[:-PADDING]
     return values, sizes, none

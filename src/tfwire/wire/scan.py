@@ -283,10 +283,6 @@ class Fields:
         starts, ends = _ascending([found.starts for found in parts]), _ascending([found.ends for found in parts])
         return _ascending([found.rows for found in parts]), self.messages.cut(starts, ends)
 
-    def rounds(self, key: int) -> list[tuple[Index, Spans]]:
-        """As `every`, without the cost of sorting: in the groups that the walk found, each of which ascends."""
-        return [(found.rows, self.messages.cut(found.starts, found.ends)) for found in self._find(key)]
-
     def numbers(self, key: int) -> tuple[Index, Spans]:
         """As `every`, for a list of numbers. A span holds one of them or, where they are packed, any number."""
         return self.every(key, key & ~7 | LEN)
@@ -314,3 +310,14 @@ class Fields:
 def scan(messages: Spans) -> Fields:
     """Walk messages of one type. Row i of every result is message i."""
     return Fields(messages, np.arange(len(messages)), len(messages))
+
+
+def rounds_of(messages: Spans, rows: Index, key: int) -> Iterator[tuple[Index, Spans] | None]:
+    """For messages that have only one repeated field: each round of the walk, while its bytes are still in cache.
+
+    A round that has another field, or one that is not valid, is given as None.
+    """
+    malformed: list[Index] = []
+    for found in _walk(messages, rows, malformed):
+        is_plain = not malformed and (found.keys == key if isinstance(found.keys, int) else (found.keys == key).all())
+        yield (found.rows, messages.cut(found.starts, found.ends)) if is_plain else None
