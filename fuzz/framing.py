@@ -7,7 +7,11 @@ from pathlib import Path
 import tfwire
 from fuzz import scanner
 from tests import logs
+from tfwire.files import locate
 from tfwire.records import chunks
+from tfwire.records.damage import DamageLog
+from tfwire.records.streams import frame_stream
+from tfwire.wire.records import frame
 
 FOLDER = tempfile.TemporaryDirectory()
 SEPARATOR = b"\xfe\xfd"
@@ -28,8 +32,16 @@ def check(data):
     (folder / logs.NAME).write_bytes(logs.records(data[:-1].split(SEPARATOR)) if len(data) % 2 else data)
     results = []
     for chunks.CHUNK_BYTES in (1 << 20, len(data) // 2 + 16):
-        results.append((repr(tfwire.read_scalars(folder).to_pylist()), tfwire.verify_logs(folder)))
+        results.append(
+            (
+                repr([tfwire.read_scalars(folder, latest=latest).to_pylist() for latest in (False, True)]),
+                tfwire.verify_logs(folder),
+            )
+        )
     assert results[0] == results[1], "the result depends on the chunk size"
     chunks.CHUNK_BYTES = 1 << 20
+    for chunk in frame_stream([data[: len(data) // 3], data[len(data) // 3 :]], locate(folder), DamageLog()):
+        for start, payload in zip(chunk.locate(chunk.content.spans).offset, chunk.content.payloads, strict=True):
+            assert data.startswith(frame(bytes(payload)), start)
     for kind in set(tfwire.summarize_logs(folder).series["kind"].to_pylist()) - {"scalars"}:
         getattr(tfwire, f"read_{kind}")(folder)

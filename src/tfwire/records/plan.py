@@ -10,7 +10,7 @@ from tfwire.records.places import RecordFile
 from tfwire.wire.framing import Piece
 from tfwire.wire.headers import FOLLOW_FROM_BYTES
 
-# When values average over this size, a chunk is enlarged (at most by this factor) to keep their number steady.
+# When values average over this many bytes, a chunk is enlarged (at most 5x) to keep their number steady.
 _SMALL_VALUE, _MOST_GROWTH = 128, 5
 # When values average over this size, NumPy calls on a chunk are too short for threads to run side by side.
 _LARGE_VALUE = 512

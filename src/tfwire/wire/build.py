@@ -16,7 +16,7 @@ from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 from tfwire.wire.spans import Spans
 from tfwire.wire.varint import encode_varints, unaligned
 
-# From this size on, the checksum outweighs making a view.
+# From this size on, computing a span's checksum takes longer than making a view of it.
 _SHORT = 255
 
 
@@ -57,7 +57,7 @@ def delimited(key: int, contents: pa.Array) -> pa.Array:
 
 
 def _crcs(spans: Spans) -> NDArray[np.uint32]:
-    """NumPy cuts out short strings of one size several times quicker than Python makes a view of each."""
+    """The CRC of each span. NumPy cuts out short spans of one size far quicker than Python makes a view of each."""
     crcs, classes = np.empty(len(spans), np.uint32), np.minimum(spans.sizes, _SHORT)
     order, counts = group_rows(classes)
     for these in np.split(order, counts.cumsum())[:-1]:

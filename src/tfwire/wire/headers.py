@@ -31,7 +31,7 @@ class Headers(NamedTuple):
 
 
 def _length_table(shift: int) -> NDArray[np.uint32]:
-    """A CRC is linear, so that of a length is the XOR of what each of its bytes adds to that of zero."""
+    """What each 16-bit value at this bit position adds to a length's CRC. A CRC is linear, so parts XOR together."""
     low, high = (
         np.array([crc32c(LENGTH.pack(byte << bits)) for byte in range(256)], np.uint32) for bits in (shift, shift + 8)
     )
@@ -58,7 +58,7 @@ def headers_at(padded: NDArray[np.uint8], candidates: Index) -> tuple[Headers, N
 
 
 def _ends_of_zeros(data: NDArray[np.uint8]) -> Index:
-    """Where four zero bytes start that a byte other than zero follows. A bit stands for each byte, to stay in cache."""
+    """The positions of four zero bytes that a non-zero byte follows. A bit stands for each byte, to save cache."""
 
     def later(words: NDArray[np.uint64], places: int) -> NDArray[np.uint64]:
         shifted = words >> np.uint64(places)
@@ -75,7 +75,7 @@ def _ends_of_zeros(data: NDArray[np.uint8]) -> Index:
     zeros = zero & later(zero, 1)
     marks = (zeros & later(zeros, 2) & ~later(zero, 4))[:-1].view(np.uint8)
     marked = np.flatnonzero(marks != 0)
-    # Marks are at least five apart, so a byte has one or two.
+    # Such positions are at least five apart, so each byte of `marks` has at most two bits set.
     found = marks.take(marked)
     rest = found & (found - np.uint8(1))
     positions: Index = (marked << 3) + np.bitwise_count((found ^ rest) - np.uint8(1))
@@ -89,7 +89,7 @@ def find_headers(padded: NDArray[np.uint8], size: int) -> Headers:
     # The high half of a length is zero, so a run of at least four zeros ends where the checksum starts.
     candidates = _ends_of_zeros(padded[4 : size + HEADER_SIZE + 1])
     rounds = []
-    # Or it ends a little later, if the checksum itself starts with zero bytes.
+    # If the checksum itself starts with zero bytes, the run ends later. So failed candidates move back and retry.
     for _ in range(CHECKSUM.size + 1):
         found, valid = headers_at(padded, candidates)
         rounds.append(found if valid.all() else found.select(valid))

@@ -14,8 +14,8 @@ from tfwire.wire.varint import unaligned, varints_at
 
 # Zero bytes after the data, so that a word can be gathered at any position without a check.
 PADDING = 64
-# Where an absent field lies. It sorts before all real positions, and wraps round into the padding,
-# so it reads as protobuf's default: zero, or empty.
+# The position given to an absent field. It sorts before all real positions. As an index it counts from the end of the
+# buffer and lands in the padding, so the field reads as protobuf's default: zero, or empty.
 ABSENT = -32
 
 
@@ -70,7 +70,7 @@ class Spans:
         return values.view(np.int64) if values.itemsize == 8 else values.astype(np.int64)
 
     def _offsets(self) -> Index:
-        """For a view of the buffer that has span i at index 2i, and the gaps between them at the odd ones."""
+        """The offsets of an Arrow view of the buffer, with span i as element 2i and the gaps as the odd elements."""
         offsets = np.empty(2 * len(self) + 1, np.int64)
         offsets[:-1:2], offsets[1::2], offsets[-1] = self.starts, self.ends, len(self.buffer)
         if len(self) and self.starts.min() < 0:
@@ -82,12 +82,12 @@ class Spans:
         return arrow.take(arrow.from_offsets(self.buffer, self._offsets()), np.arange(0, 2 * len(self), 2))
 
     def borrow(self) -> pa.DictionaryArray:
-        """The same without a copy. Its dictionary is the whole buffer, so it must never reach a user."""
+        """As `to_arrow`, without a copy. Its dictionary is the whole buffer, so it must never reach a user."""
         return arrow.dictionary(np.arange(0, 2 * len(self), 2), arrow.from_offsets(self.buffer, self._offsets()))
 
     def intern(self) -> tuple[Index, pa.Array]:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
-        # The gaps are null, so that they are not hashed.
+        # The validity bitmap 0x55 makes every odd element null, so that the gaps are not hashed.
         buffers = map(pa.py_buffer, (b"\x55" * (len(self) // 4 + 1), self._offsets(), self.buffer))
         encoded = arrow.encode(pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)))
         return arrow.to_numpy(encoded.indices)[::2].astype(np.int64), encoded.dictionary

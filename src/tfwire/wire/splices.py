@@ -16,7 +16,7 @@ from tfwire.wire.spans import PADDING, Spans
 
 
 class Splices:
-    """The ranges must not overlap. Each method returns by how many bytes things grow, which may be less than none."""
+    """The ranges must not overlap. Each method returns the growth in bytes, which is negative for a cut."""
 
     def __init__(self) -> None:
         self._changes: list[tuple[Index, Index, pa.Array]] = []
@@ -69,7 +69,7 @@ class Splices:
         lows, highs = np.concatenate(starts), np.concatenate(ends)
         # An insertion goes before a change that starts at the same place. This sort merges runs that ascend already.
         order = np.argsort(lows * 2 + (highs > lows), kind="stable")
-        # Even rows are what stays and odd rows what is replaced, in a view of the buffer and in one of the new bytes.
+        # Two Arrow views line up the old and the new bytes: even rows come from the old, and odd rows from the new.
         bounds = np.empty(2 * len(order) + 2, np.int64)
         bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = start, lows[order], highs[order], stop + PADDING
         new, offsets = arrow.to_offsets(arrow.take(pa.concat_arrays(texts), order))

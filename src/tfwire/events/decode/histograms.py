@@ -28,6 +28,7 @@ _DOUBLE = 8
 
 
 def _is_usual(values: Fields, elements: Floats) -> NDArray[np.bool_]:
+    """Which values are raw float64 tensors, or old-style histograms with a limit for each bucket."""
     tensors, histograms = values.child(TENSOR), values.child(_HISTO)
     raw = (tensors.last(DTYPE).varint() == DT_DOUBLE) & (tensors.last(TENSOR_CONTENT).sizes == elements * _DOUBLE)
     usual: NDArray[np.bool_] = raw | values.last(_HISTO).present
@@ -49,11 +50,11 @@ def _listed(histograms: Fields, key: int) -> Spans:
 
 
 def _legacy(histograms: Fields, lowest: Floats, highest: Floats) -> tuple[pa.Array, pa.Array]:
-    """As TensorBoard shows them: without empty buckets at the ends, and with min and max as the outer edges."""
+    """Old-style edges and counts as TensorBoard shows them: no empty outer buckets, and min and max as outer edges."""
     limits, buckets = _listed(histograms, _LIMITS), _listed(histograms, _BUCKETS)
     counts = buckets.to_arrow()
     data, offsets = arrow.to_offsets(counts)
-    # A filled bucket on either side of all, so that every search finds one.
+    # The byte offsets of the buckets that are not empty, with one added at each end so that every search finds one.
     filled = np.concatenate([[-1], np.flatnonzero(data.view("<f8") != 0) * _DOUBLE, [len(data)]])
     found = np.searchsorted(filled, offsets)
     used = found[1:] > found[:-1]
@@ -72,7 +73,7 @@ def _legacy(histograms: Fields, lowest: Floats, highest: Floats) -> tuple[pa.Arr
 
 
 def _from_tensors(content: Spans) -> tuple[pa.Array, pa.Array, Floats]:
-    """Rows of left edge, right edge and count. A gap between two buckets becomes an empty bucket."""
+    """Edges, counts and totals from rows of (left, right, count). A gap between buckets becomes an empty bucket."""
     data, offsets = arrow.to_offsets(content.to_arrow())
     (lefts, rights, counts), bounds = data.view("<f8").reshape(-1, 3).T, offsets // (3 * _DOUBLE)
     sizes, closes = np.diff(bounds), np.zeros(len(lefts), bool)

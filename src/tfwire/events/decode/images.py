@@ -24,6 +24,7 @@ _FIRST_IMAGE = 2
 
 
 def _is_usual(values: Fields, elements: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which values are old-style images, or tensors that list every one of their strings."""
     tensors = values.child(TENSOR)
     listed = np.bincount(tensors.every(_STRINGS)[0], minlength=values.count) == elements
     usual: NDArray[np.bool_] = listed & (tensors.last(TENSOR_CONTENT).sizes == 0) | values.last(_IMAGE).present
@@ -70,4 +71,5 @@ CONTENT = Content(
     _columns,
     dict.fromkeys(["index", "width", "height"], pa.int64()) | {"content_type": pa.string(), "data": pa.large_binary()},
 )
+# The same columns, with `data` still pointing into the chunk. This is for callers that only write the images out.
 BORROWED = CONTENT._replace(fields=CONTENT.fields | {"data": pa.dictionary(pa.int32(), pa.large_binary())})

@@ -1,4 +1,4 @@
-"""Which plugins' layouts a column of tensors has, and the number in those that hold just one."""
+"""Which kinds each tensor could be, going by its dtype and shape, and its number if it holds just one."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Layouts(NamedTuple):
     # Bit k is set where the tensor has the layout of Kind(k).
     fits: NDArray[np.uint8]
     scalar: NDArray[np.float64]
-    # As floats, which cannot overflow. NaN where a dimension is unknown.
+    # Each tensor's number of elements, as a float so that it cannot overflow. It is NaN if a dimension is unknown.
     elements: NDArray[np.float64]
 
 

@@ -29,7 +29,7 @@ class FirstMetadata:
     """Some writers describe a tag only once in a run, so a value without metadata takes the first that its tag had."""
 
     def __init__(self) -> None:
-        # Sorted, with an entry at the end that no search can pass.
+        # The described series, sorted, and their kinds. The last entry is a sentinel, which keeps searches in range.
         self._series = np.array([2**63 - 1])
         self._kinds = np.array([Kind.TENSORS], np.int8)
         # Each series' serialised SummaryMetadata. Only scans that `remember` fill this.
@@ -88,7 +88,7 @@ class FirstMetadata:
         places, known = self._place(keys)
         inherited = np.where(known, self._kinds[places], np.int8(Kind.TENSORS)).take(codes)
         if len(new):
-            # Metadata does not reach back, or the result would depend on where chunks end.
+            # Metadata does not apply to earlier values, or the result would depend on where chunks end.
             since = np.zeros(len(self._series), np.int64)
             since[self._place(new)[0]] = first
             inherited[pending < since[places].take(codes)] = Kind.TENSORS

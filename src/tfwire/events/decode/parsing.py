@@ -30,7 +30,7 @@ class Content(NamedTuple):
     fields: dict[str, pa.DataType]
 
     def columns(self, chosen: Batch) -> tuple[Batch, list[pa.Array]]:
-        """The value behind each row, and the columns. A borrowed one is copied unless its field has that type."""
+        """A batch with a point for each row, and the columns. Borrowed bytes are copied unless a field allows it."""
         with np.errstate(invalid="ignore", over="ignore"):
             batch, columns = self.decode(chosen)
         return batch, [
@@ -40,7 +40,7 @@ class Content(NamedTuple):
 
 
 def parse_values(batch: Batch, parse: Callable[[Summary.Value], Iterable[Row]]) -> tuple[Batch, list[Row]]:
-    """Hand each value to the protobuf runtime. Returns what `parse` makes of them, and the value behind each."""
+    """Hand each value to the protobuf runtime. Returns the rows that `parse` makes, after a batch with their points."""
     points, messages, parsed, owners = batch.points, batch.messages, [], []
     columns = zip(messages, points.kind.tolist(), points.series.tolist(), batch.rows.tolist(), strict=True)
     for index, (data, kind, series, row) in enumerate(columns):
@@ -63,8 +63,8 @@ def scan_in_usual_form(
 ) -> tuple[Batch, Fields]:
     """Scan the values again, by themselves, with every tensor in the one form that `to_tensor_proto` gives `dtype`.
 
-    A tensor can be stored in many ways. The runtime converts the few values that `is_usual`, given their fields and
-    numbers of elements, turns down, and reports those that are not valid.
+    A tensor can be stored in many ways. `is_usual` gets the values' fields and numbers of elements, and tells which
+    have that form already. The protobuf runtime converts the few others, and invalid ones are reported as damage.
     """
 
     def convert(value: Summary.Value) -> Iterator[Row]:

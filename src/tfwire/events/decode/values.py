@@ -49,9 +49,9 @@ class Values(NamedTuple):
     kind: NDArray[np.int8]
     # The kind that the value's own metadata names. None if no value has any.
     declared: NDArray[np.int8] | None
-    # As in Layouts. None if no value depends on metadata.
+    # The `fits` of `Layouts`. None if every value has an old encoding, which settles its kind without metadata.
     fits: NDArray[np.uint8] | None
-    # Records that are not valid events, if there are any, and the values to ignore for it.
+    # The records that are not valid events, if there are any, and the rows of the values in them.
     malformed: Spans | None
     ignored: Index
     purges: Purges
@@ -82,7 +82,7 @@ def scan_values(messages: Spans) -> Fields:
 
 
 def kind_by_layout(declared: NDArray[np.int8], fits: NDArray[np.uint8]) -> NDArray[np.int8]:
-    """The declared kind where the tensor has its layout. UNKNOWN stays so."""
+    """The declared kind where the tensor has the layout of that kind, and TENSORS otherwise. UNKNOWN stays so."""
     fitting = (fits >> (declared & 7).view(np.uint8) & 1).view(bool)
     return declared if fitting.all() else np.where(fitting, declared, np.int8(Kind.TENSORS))
 

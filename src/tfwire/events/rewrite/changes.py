@@ -17,7 +17,7 @@ from tfwire.wire.records import CHECKSUM
 from tfwire.wire.spans import Spans
 from tfwire.wire.splices import Splices
 
-# Below this, a copy is cheaper than the Python that avoids it.
+# A record's unchanged end is written straight from the chunk if it is this long. Copying a shorter one is cheaper.
 _LARGE_TAIL = 1 << 14
 
 
@@ -66,7 +66,7 @@ def _edit_events(parsed: Parsed, changes: Changes, changed: Flags, splices: Spli
 
 
 def _large_tails(parsed: Parsed, stays: Flags, splices: Splices) -> tuple[Index, Spans]:
-    """Images and the like come last in their records, so they can be written from where they lie."""
+    """The records that end in many unchanged bytes, such as an image, and those ends. They are never copied."""
     payloads = parsed.records.payloads
     large = np.flatnonzero(stays & (payloads.sizes >= _LARGE_TAIL) & bool(splices))
     tails = splices.untouched_ends(payloads[large])
@@ -86,7 +86,7 @@ def apply_changes(parsed: Parsed, changes: Changes, counts: Index) -> list[list[
     changed &= stays
 
     splices, kept, sizes = Splices(), records[stays], records.sizes * stays
-    # What lies between two records that stay is damage, or records that go.
+    # The bytes between two kept records are damage or dropped records, so they are cut out.
     between = kept.cut(kept.ends[:-1], kept.starts[1:])
     splices.cut(between[between.sizes > 0])
     if changed.any():
@@ -102,7 +102,7 @@ def apply_changes(parsed: Parsed, changes: Changes, counts: Index) -> list[list[
 
 
 def _interleaved(data: memoryview, bounds: Index, gaps: Index, tails: list[memoryview]) -> list[list[memoryview]]:
-    """The data between each two bounds, with the tails put into the gaps."""
+    """For each piece, the edited data between its bounds, with each tail inserted at its position in `gaps`."""
     pieces = []
     for (start, stop), (first, last) in zip(pairwise(bounds), pairwise(np.searchsorted(gaps, bounds)), strict=True):
         parts = []

@@ -1,4 +1,4 @@
-"""What a rewrite does to each value, and the account of it. Chunks come here in order."""
+"""Deciding what a rewrite does to each value, and counting it. Chunks must come here in order."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Editor:
         if not (tags := known[len(self.new_tags) :]):
             return
         allowed = self.choices.allowed(tags)
-        # These describe the run rather than a step of it.
+        # Layouts and hyperparameters describe the whole run, so no choice of steps drops them.
         timeless = np.array([tag == CUSTOM_SCALARS_TAG for tag in tags])[:, None] | [
             kind == Kind.HPARAMS for kind in Kind
         ]
