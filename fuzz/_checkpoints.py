@@ -56,7 +56,7 @@ def read_all(data, version):
 
 def check_reads(path, mmap=False):
     checkpoint = tfwire.open_checkpoint(path, mmap=mmap)
-    checkpoint.source.shard_problems()
+    checkpoint.reader.shard_problems()
     for name, info in checkpoint.info.items():
         with suppress(TfwireError):
             assert checkpoint[name].shape == info.shape

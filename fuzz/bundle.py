@@ -8,7 +8,7 @@ from fuzz import _checkpoints
 from tfwire.checkpoints.formats import elements
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX, ObjectGraph
 from tfwire.checkpoints.roles import assign_roles
-from tfwire.checkpoints.source import TensorInfo
+from tfwire.checkpoints.tensors import TensorInfo
 from tfwire.errors import TfwireError
 from tfwire.protos import TrackableObjectGraph
 
@@ -44,7 +44,7 @@ def check(data):
         with suppress(TfwireError):
             decode(memoryview(data), 3, "little")
     with suppress(TfwireError):
-        graph = ObjectGraph(data, KEYS, "input")
+        graph = ObjectGraph(data, {key: key for key in KEYS}, "input")
         roles = assign_roles(dict.fromkeys(KEYS, TensorInfo((), "float32", 4)), graph)
         names = graph.readable_names()
         assert len(set(names.values())) == len(KEYS)

@@ -16,7 +16,7 @@ from tfwire import (
     save_checkpoint,
     verify_checkpoint,
 )
-from tfwire.checkpoints import source
+from tfwire.checkpoints import tensors as batching
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
 from tfwire.checkpoints.ops.summary import summarize_checkpoint
 from tfwire.protos import TrackableObjectGraph
@@ -156,7 +156,7 @@ def test_the_graph_follows_the_keys(convert):
 )
 @pytest.mark.parametrize("version", [1, 2])
 def test_memory_follows_the_largest_tensor(tmp_path, monkeypatch, work, version):
-    monkeypatch.setattr(source, "BATCH_SIZE", 2**20)
+    monkeypatch.setattr(batching, "BATCH_SIZE", 2**20)
     save_checkpoint(tmp_path / "m", {f"w{index}": np.ones(2**18, "f4") for index in range(20)}, version=version)
     tracemalloc.start()
     try:

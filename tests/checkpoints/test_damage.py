@@ -81,7 +81,7 @@ def test_verify_names_every_damaged_tensor_and_file(tmp_path):
     (tmp_path / "m.data-00000-of-00001").write_bytes(bytes([0, 1, 1, 0, 0, 1, 1, 1, 0]))
     assert [message.split("'")[1] for message in verify_checkpoint(tmp_path)] == ["w0", "w3", "w4", "w8"]
     index = bytearray((tmp_path / "m.index").read_bytes())
-    for offset, count in ((open_checkpoint(tmp_path).source.tables[0].metaindex.offset, 5), (3, 1)):
+    for offset, count in ((open_checkpoint(tmp_path).reader.tables[0].metaindex.offset, 5), (3, 1)):
         index[offset] ^= 1
         (tmp_path / "m.index").write_bytes(index)
         problems = verify_checkpoint(tmp_path)

@@ -12,6 +12,7 @@ from tests.checkpoints.support import contents, edit_table
 from tfwire import TfwireWarning, convert_checkpoint, open_checkpoint, save_checkpoint
 from tfwire.checkpoints.formats import elements
 from tfwire.checkpoints.formats.safetensors import CODES
+from tfwire.checkpoints.tensors import TYPES
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, GraphDef, SavedModel, dtypes
 from tfwire.wire.crc import masked_crc32c
 
@@ -96,9 +97,7 @@ def test_npz_against_numpy(tmp_path):
 
 def test_the_library_knows_our_common_codes(tmp_path):
     known = [name for name in CODES if "fnuz" not in name and name != "complex64"]
-    save_checkpoint(
-        path := tmp_path / "m.safetensors", {name: np.ones(3, dtypes.BY_NAME[name].numpy) for name in known}
-    )
+    save_checkpoint(path := tmp_path / "m.safetensors", {name: np.ones(3, TYPES[name].numpy) for name in known})
     found = {name: (tensor["dtype"], tensor["shape"]) for name, tensor in safetensors.deserialize(path.read_bytes())}
     assert found == {name: (CODES[name], [3]) for name in known}
 

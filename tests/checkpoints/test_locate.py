@@ -160,7 +160,7 @@ def test_a_folder_without_a_state_file(folder):
         ("m.ckpt", bytes(500), "cut short"),
         ("m.data-00000-of-00001", bytes(8), r"m\.index is missing"),
         ("m.weights.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
-        ("m.keras", b"PK\3\4", "Keras archive"),
+        ("m.keras", b"PK\3\4", "not a valid zip archive"),
         ("m.ckpt", b"PK\3\4....archive/data.pkl", "PyTorch"),
     ],
 )

@@ -97,8 +97,8 @@ def test_v1_splits_what_passes_its_slice_limit(tmp_path, monkeypatch):
     save_checkpoint(tmp_path / "again", open_checkpoint(tmp_path / "m"), version=1)
     checkpoint = open_checkpoint(tmp_path / "again")
     assert contents(checkpoint) == contents(tensors)
-    assert max(np.prod(part.shape) for part in checkpoint.source.parts("rows")) * 8 <= 1000
-    assert max(np.prod(part.shape) for part in checkpoint.source.parts("words")) == 3
+    assert max(np.prod(part.shape) for part in checkpoint.reader.parts("rows")) * 8 <= 1000
+    assert max(np.prod(part.shape) for part in checkpoint.reader.parts("words")) == 3
     with pytest.raises(tfwire.LimitError, match="write V2"):
         save_checkpoint(tmp_path / "long", {"s": b"x" * 2000}, version=1)
 

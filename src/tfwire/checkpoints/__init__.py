@@ -1,9 +1,10 @@
-"""TensorFlow checkpoints, and the formats that their weights move to.
+"""Checkpoints of TensorFlow and Keras, and the formats that their weights move to. Imports point down this list.
 
-locate, kinds               from the path that a user has to the files of one checkpoint
-checkpoint                  the mapping that `open_checkpoint` returns, over a `source`
-v1, v2, frozen, safetensors, npz    one format each; `ranges` and `fetch` read their bytes
-save, publish               writing aside, then taking the old checkpoint's place
-object_graph, roles         what the tensors of a checkpoint are for
-convert, average, diff, summary, verify    one command each
+ops/                   convert, average, diff, summary and verify
+porting/, save         layouts for PyTorch; writing in the format that a path asks for
+checkpoint             the mapping that `open_checkpoint` returns
+locate, search         from a path to the files of one checkpoint; every checkpoint in a folder
+keras_names, saved_model, roles, object_graph, layers    what each tensor is called, and what it is for
+formats/               the reader and the writer of each format
+numbers, tensors       arithmetic on tensors, and their descriptions
 """

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from tfwire.checkpoints.kinds import Format
-from tfwire.checkpoints.locate import Found, resolve
+from tfwire.checkpoints.formats import Format, Found
+from tfwire.checkpoints.formats.base import TensorReader
+from tfwire.checkpoints.keras_names import KerasNames, name_keras_tensors
+from tfwire.checkpoints.layers import Architecture
+from tfwire.checkpoints.locate import resolve
 from tfwire.checkpoints.object_graph import GRAPH_KEY, ObjectGraph
 from tfwire.checkpoints.roles import Role, assign_roles
-from tfwire.checkpoints.source import Array, Source, TensorInfo, Tensors
+from tfwire.checkpoints.saved_model import keras_architecture, saved_model_of
+from tfwire.checkpoints.tensors import Array, TensorInfo, Tensors
 from tfwire.errors import unknown_name
-from tfwire.files import Location, PathArg, StorageOptions, locate
+from tfwire.files import Entry, Location, PathArg, StorageOptions, locate
 from tfwire.units import format_bytes, plural
 
-# By name, so that opening one format does not import the libraries of the others.
-_SOURCES = {
-    Format.V1: ("v1", "SliceTables"),
-    Format.V2: ("v2", "Bundle"),
-    Format.FROZEN: ("frozen", "FrozenGraph"),
-    Format.SAFETENSORS: ("safetensors", "Safetensors"),
-    Format.NPZ: ("npz", "Npz"),
-}
+if TYPE_CHECKING:
+    from tfwire.checkpoints.formats.keras import KerasReader
 
 
 class _Listing(Mapping[str, TensorInfo]):
@@ -59,49 +56,72 @@ class Checkpoint(Mapping[str, Array]):
     `info` gives shapes, dtypes and sizes without reading any. No file stays open, so there is nothing to close.
     """
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.location, self.format = source.found.location, source.found.format
-        self.info: Mapping[str, TensorInfo] = _Listing(source.info, self.location)
+    def __init__(self, reader: TensorReader) -> None:
+        self.reader = reader
+        self.location, self.format = reader.found.location, reader.found.format
+        self.info: Mapping[str, TensorInfo] = _Listing(reader.info, self.location)
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read all tensors, or the named ones, in parallel."""
         wanted = self._wanted(names)
-        arrays = self.source.read(wanted)
-        if self.source.mmap:
+        arrays = self.reader.read(wanted)
+        if self.reader.mmap:
             for array in arrays.values():
                 array.flags.writeable = False
         return {name: arrays[name] for name in wanted}
 
     def stream(self, names: Iterable[str] | None = None) -> Iterator[tuple[str, Array]]:
         """Each name with its array, reading ahead only as far as a few megabytes of small tensors."""
-        return Tensors(self.source.info, self.load).stream(self._wanted(names))
+        return Tensors(self.reader.info, self.load).stream(self._wanted(names))
 
     def _wanted(self, names: Iterable[str] | None) -> list[str]:
         wanted = list(
-            self.source.info if names is None else dict.fromkeys([names] if isinstance(names, str) else names)
+            self.reader.info if names is None else dict.fromkeys([names] if isinstance(names, str) else names)
         )
         for name in wanted:
-            if name not in self.source.info:
-                raise unknown_name("tensor", str(name), self.source.info, self.location)
+            if name not in self.reader.info:
+                raise unknown_name("tensor", str(name), self.reader.info, self.location)
         return wanted
 
     @cached_property
     def object_graph(self) -> ObjectGraph | None:
         """The graph of an object-based (TensorFlow 2) checkpoint."""
         if GRAPH_KEY not in self or self.info[GRAPH_KEY][:2] != ((), "string"):
+            return ObjectGraph.from_metadata(self.reader.metadata, self, self.location)
+        return ObjectGraph(self[GRAPH_KEY].item(), {name: name for name in self}, self.location)
+
+    @cached_property
+    def saved_model(self) -> Entry | None:
+        """The `saved_model.pb` that this checkpoint belongs to."""
+        return saved_model_of(self.location)
+
+    @cached_property
+    def _keras(self) -> KerasNames | None:
+        if self.format is not Format.KERAS:
             return None
-        return ObjectGraph(self[GRAPH_KEY].item(), self.source.info, self.location)
+        reader = cast("KerasReader", self.reader)
+        return name_keras_tensors(reader.info, reader.groups, reader.config, reader.is_legacy)
 
     @cached_property
     def roles(self) -> dict[str, Role]:
         """Whether each tensor is "model", "optimizer" or "bookkeeping". In doubt it is "model"."""
-        return assign_roles(self.source.info, self.object_graph)
+        return self._keras.roles if self._keras else assign_roles(self.reader.info, self.object_graph)
 
     @cached_property
     def readable_names(self) -> dict[str, str]:
-        """A distinct name for each tensor: its variable's own where the object graph has one."""
+        """A distinct name for each tensor: that of its layer and variable, where the file tells them."""
+        if self._keras:
+            return self._keras.readable
         return self.object_graph.readable_names() if self.object_graph else {name: name for name in self}
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """The classes and settings of the model's layers, as far as Keras noted them."""
+        if self._keras:
+            return self._keras.architecture
+        if self.saved_model and self.object_graph:
+            return keras_architecture(self.saved_model, self.object_graph)
+        return Architecture()
 
     def __getitem__(self, name: str) -> Array:
         return self.load([name])[name]
@@ -110,38 +130,37 @@ class Checkpoint(Mapping[str, Array]):
         return self[name] if name in self else default  # noqa: SIM401
 
     def __contains__(self, name: object) -> bool:
-        return name in self.source.info
+        return name in self.reader.info
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.source.info)
+        return iter(self.reader.info)
 
     def __len__(self) -> int:
-        return len(self.source.info)
+        return len(self.reader.info)
 
     # A mapping's comparison would read everything; `diff_checkpoints` compares values.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _open, (self.source.found, self.source.mmap)
+        return _open, (self.reader.found, self.reader.mmap)
 
     def __repr__(self) -> str:
-        size = sum(info.nbytes for info in self.source.info.values())
+        size = sum(info.nbytes for info in self.reader.info.values())
         return (
             f"<Checkpoint {str(self.location)!r}: {self.format}, {plural(len(self), 'tensor')}, {format_bytes(size)}>"
         )
 
 
 def _open(found: Found, mmap: bool = False) -> Checkpoint:
-    module, name = _SOURCES[found.format]
-    return Checkpoint(getattr(import_module(f"tfwire.checkpoints.formats.{module}"), name)(found, mmap))
+    return Checkpoint(found.format.traits.open(found, mmap))
 
 
 def open_checkpoint(path: PathArg, *, mmap: bool = False, storage_options: StorageOptions = None) -> Checkpoint:
-    """Open a V1 or V2 checkpoint, a SavedModel, a frozen graph, a .safetensors or an .npz file.
+    """Open a V1 or V2 checkpoint, a SavedModel, a frozen graph, or a Keras, safetensors or npz file.
 
-    `path` is a prefix, any member file, a folder, a `checkpoint` state file or a V1 shard pattern. Only the
-    listing is read. Arrays are writable and the caller's own; with `mmap` they are read-only, and views of the
+    `path` is a prefix, any member file, a folder, a `checkpoint` state file or the index of a set of shards. Only
+    the listing is read. Arrays are writable and the caller's own; with `mmap` they are read-only, and views of the
     file where it is local and holds them whole. Either way every checksum is checked.
 
         checkpoint = open_checkpoint("training/")
@@ -162,7 +181,7 @@ def _open_for_script(path: PathArg, storage_options: StorageOptions) -> Checkpoi
 
 def list_variables(ckpt_dir_or_file: PathArg, *, storage_options: StorageOptions = None) -> list[tuple[str, list[int]]]:
     """The name and shape of every tensor, by name, as `tf.train.list_variables` gives them."""
-    info = _open_for_script(ckpt_dir_or_file, storage_options).source.info
+    info = _open_for_script(ckpt_dir_or_file, storage_options).reader.info
     return [(name, list(info[name].shape)) for name in sorted(info)]
 
 

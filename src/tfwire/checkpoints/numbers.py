@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tfwire.checkpoints.source import Array
+from tfwire.checkpoints.tensors import Array
 from tfwire.errors import TfwireError
-from tfwire.files.local import LocalLocation
+from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
 from tfwire.protos.dtypes import DType
 
@@ -19,7 +19,7 @@ _CHUNK, _TASK, _STRIP = 1 << 16, 1 << 20, 32
 
 
 def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
-    """Call a function on matching flat chunks of C-contiguous arrays. Floating-point faults are its to notice."""
+    """Call a function on matching flat chunks of C-contiguous arrays. NumPy's floating-point warnings are off."""
     flat = [array.reshape(-1) for array in arrays]
     size = len(flat[0])
 
@@ -29,7 +29,7 @@ def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
             return [function(*[array[start : start + _CHUNK] for array in flat]) for start in starts]
 
     tasks = range(0, size, _TASK)
-    return [result for results in ordered_map(task, tasks, LocalLocation.concurrency) for result in results]
+    return [result for results in ordered_map(task, tasks, THREADS) for result in results]
 
 
 def row_major(array: Array) -> Array:
@@ -40,6 +40,11 @@ def row_major(array: Array) -> Array:
     for start in range(0, array.shape[-1], _STRIP):
         result[..., start : start + _STRIP] = array[..., start : start + _STRIP]
     return result
+
+
+def is_numeric(array: Array) -> bool:
+    """False for strings, dates and records. Records share their `kind` with ml_dtypes, hence the second test."""
+    return array.dtype.kind not in "OmM" and array.dtype.type is not np.void
 
 
 def widened(values: Array) -> Array:
@@ -87,7 +92,7 @@ def _chunk_statistics(values: Array) -> tuple[Any, Any, float, int, int, int]:
 
 def statistics(array: Array) -> dict[str, Any] | None:
     """The range and mean of the finite values (of magnitudes, if complex), and counts of the others."""
-    if array.dtype.hasobject or not array.size:
+    if not is_numeric(array) or not array.size:
         return None
     chunks = by_chunk(lambda values: _chunk_statistics(np.abs(values) if array.dtype.kind == "c" else values), array)
     lows, highs, sums, *counts = zip(*chunks, strict=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias
 
 from tfwire.checkpoints.object_graph import GRAPH_KEY, SLOT, VARIABLE_SUFFIX, ObjectGraph
-from tfwire.checkpoints.source import TensorInfo
+from tfwire.checkpoints.tensors import TensorInfo
 
 Role: TypeAlias = Literal["model", "optimizer", "bookkeeping"]
 
@@ -16,13 +16,43 @@ _OPTIMIZERS = (
     "AdagradDA|ProximalAdagrad|Ftrl|Momentum|LARSOptimizer|RMSProp|RMSprop|SGD"
 )
 _SETTINGS = "iter|iterations|learning_rate|lr|decay|momentum|rho|beta_1|beta_2|epsilon"
-# VARIABLE/Adam_1, with a part's number between the two if the variable is partitioned.
-_SLOT_NAME = re.compile(rf"(.+?)(/(t|part)_\d+)?/(({_OPTIMIZERS})(_\d+)?|adam_[mv]|(?P<factored>adafactor_[mv][rc]?))")
+# A slot is named VARIABLE/Adam_1.
+_SLOT_NAME = re.compile(rf"(.+)/(({_OPTIMIZERS})(_\d+)?|adam_[mv]|(?P<factored>adafactor_[mv][rc]?))")
 # Keras names them the other way round: training/Adam/VARIABLE/m.
 _KERAS_NAME = re.compile(rf"(?P<training>training(_\d+)?/)?({_OPTIMIZERS})(_\d+)?/((?P<variable>.+)/)?\w+")
+# Where Keras's own files keep the optimizer, for exports of them.
+_KERAS_FILE_NAME = re.compile(r"optimizer(/inner_optimizer)?/vars/\d+|optimizer_weights/.+")
 _SCALAR_NAME = re.compile(rf"(.+/)?beta[12]_power(_\d+)?|({_OPTIMIZERS})(_\d+)?/({_SETTINGS})")
 _AVERAGE = re.compile(r"(?i)(average|(^|[/_])(ema|swa|shadow))(_\d+)?$")
-_BOOKKEEPING = re.compile(rf"{GRAPH_KEY}|(.+/)?(global_step|save_counter|keras_api/metrics/.+|OBJECT_CONFIG_JSON)")
+_BOOKKEEPING = re.compile(
+    rf"{GRAPH_KEY}|metrics/\w+/vars/\d+|"
+    r"(.+/)?(global_step|save_counter|keras_api/metrics/.+|OBJECT_CONFIG_JSON|seed_generator_state(_\d+)?)"
+)
+# These are bookkeeping only as integer scalars.
+_COUNTER = re.compile(r"(.+/)?_?(step|train_step|train_counter)")
+# The state of a Keras seed generator or a `tf.random.Generator`, by the path to it.
+_RANDOM_STATE = re.compile(r"(.+/)?(\w*seed_generator/state|_state_var)")
+
+
+def is_optimizer_name(name: str) -> bool:
+    """Whether Keras gives this name to an optimizer, or to the group that holds one."""
+    return bool(re.fullmatch(rf"(?i)({_OPTIMIZERS}|Lion|Muon)(\d+)?", name.replace("_", "")))
+
+
+def is_moving_average(name: str) -> bool:
+    return bool(_AVERAGE.search(name.removesuffix(VARIABLE_SUFFIX)))
+
+
+def _slot_owners(stem: str) -> Iterator[str]:
+    """The variables that a slot named STEM/Adam may belong to.
+
+    For a partitioned variable, TensorFlow adds some ending of VARIABLE/part_0 to the stem, such as `art_0`.
+    """
+    yield stem
+    if number := re.search(r"\d+$", stem):
+        for cut in (match.start() for match in re.finditer("/", stem[:1000])):
+            if f"{stem[:cut]}/part_{number[0]}".endswith(stem[cut + 1 :]):
+                yield stem[:cut]
 
 
 def _names_variable(path: str, info: Mapping[str, TensorInfo], shape: tuple[int, ...] | None) -> bool:
@@ -34,18 +64,21 @@ def _names_variable(path: str, info: Mapping[str, TensorInfo], shape: tuple[int,
 
 def _is_state_by_name(name: str, info: Mapping[str, TensorInfo]) -> bool:
     shape = info[name].shape
-    if SLOT in name or (not shape and _SCALAR_NAME.fullmatch(name)):
+    if SLOT in name or _KERAS_FILE_NAME.fullmatch(name) or (not shape and _SCALAR_NAME.fullmatch(name)):
         return True
     keras = _KERAS_NAME.fullmatch(name)
     if keras and (keras["training"] or _names_variable(keras["variable"] or "", info, shape)):
         return True
     match = _SLOT_NAME.fullmatch(name)
-    return bool(match and _names_variable(match[1], info, None if match["factored"] else shape))
+    owners = _slot_owners(match[1]) if match else ()
+    return any(_names_variable(owner, info, None if match and match["factored"] else shape) for owner in owners)
 
 
 def _is_optimizer(graph: ObjectGraph, node: int) -> bool:
     children = graph.children[node]
-    if graph.nodes[node].slot_variables or ("_iterations" in children and "_variables" in children):
+    if graph.nodes[node].slot_variables or (
+        "_variables" in children and children.keys() & {"_iterations", "iterations"}
+    ):
         return True
     # Plain SGD has no slots.
     return "iter" in children and len(children) > 1 and all(re.fullmatch(_SETTINGS, name) for name in children)
@@ -84,14 +117,19 @@ def assign_roles(info: Mapping[str, TensorInfo], graph: ObjectGraph | None) -> d
     state = _state_nodes(graph) if graph else set()
 
     def role(name: str) -> Role:
-        path = name.removesuffix(VARIABLE_SUFFIX)
+        path, own_name = (graph.keys[name] if graph else name).removesuffix(VARIABLE_SUFFIX), ""
         if graph and name in graph.owners:
             node, own_name = graph.owners[name]
-            is_state = node in state and not _AVERAGE.search(own_name)
+            is_state = node in state and not is_moving_average(own_name)
         else:
-            is_state = _is_state_by_name(name, info) and not _AVERAGE.search(path)
+            is_state = _is_state_by_name(name, info) and not is_moving_average(path)
         if is_state:
             return "optimizer"
-        return "bookkeeping" if info[name].dtype == "variant" or _BOOKKEEPING.fullmatch(path) else "model"
+        tensor = info[name]
+        patterns = [_BOOKKEEPING]
+        if "int" in tensor.dtype:
+            patterns.append(_RANDOM_STATE if tensor.shape else _COUNTER)
+        is_bookkeeping = any(pattern.fullmatch(one) for pattern in patterns for one in (path, own_name))
+        return "bookkeeping" if tensor.dtype == "variant" or is_bookkeeping else "model"
 
     return {name: role(name) for name in info}

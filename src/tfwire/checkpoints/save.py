@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -11,87 +10,103 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tfwire.checkpoints import kinds
 from tfwire.checkpoints.checkpoint import Checkpoint
+from tfwire.checkpoints.formats import Format, format_by_suffix, recognize
+from tfwire.checkpoints.formats.base import Destination
+from tfwire.checkpoints.formats.manifests import MANIFEST_SUFFIX, is_manifest, manifest_of
 from tfwire.checkpoints.formats.slices import WHOLE, Extents, check_count, tiling
-from tfwire.checkpoints.kinds import Format
+from tfwire.checkpoints.formats.state import note_latest, read_state
 from tfwire.checkpoints.numbers import row_major
-from tfwire.checkpoints.publish import Publisher, members
-from tfwire.checkpoints.source import Array, Shape, TensorInfo, Tensors
+from tfwire.checkpoints.object_graph import GRAPH_KEY, ObjectGraph
+from tfwire.checkpoints.tensors import E8M0, Array, Shape, TensorInfo, Tensors
 from tfwire.errors import TfwireError, UsageError, unknown_name
-from tfwire.files import PathArg, StorageOptions, locate, output_file, refuse_existing, refuse_overlap
+from tfwire.files import Location, PathArg, StorageOptions, locate, refuse_existing, refuse_overlap
 from tfwire.protos import dtypes
-from tfwire.protos.tensors import to_strings
+from tfwire.protos.tensors import to_array, to_strings
 
 # A number of even parts along the first axis, or each part's index, such as `numpy.s_[:10, 5:]`.
 Slicing: TypeAlias = int | Sequence[slice | tuple[slice, ...]]
-# Whoever names an output so expects a format that we do not write.
-_FOREIGN_SUFFIXES = {".h5", ".hdf5", ".keras", ".pt", ".pth", ".bin", ".onnx", ".tflite", ".pb", ".npy", ".pkl"}
-# Surrogates stand for the bytes of a key that is not UTF-8, which only a bundle can hold.
-_UNFIT_TEXT, _UNFIT_KEY = re.compile("^\\Z|[\ud800-\udfff]"), re.compile("^\\Z|^\0|[\ud800-\udc7f\udd00-\udfff]")
-_MEMBER_SUFFIXES = {kinds.INDEX, ".meta"}
+# An output with one of these endings is expected to be of a format that tfwire does not write.
+_FOREIGN_SUFFIXES = {".pt", ".pth", ".bin", ".onnx", ".tflite", ".pb", ".npy", ".pkl"}
+
+
 # NumPy works out the name of a dtype anew each time, which is slow.
-_dtype_of = cache(dtypes.from_numpy)
+@cache
+def _dtype_of(dtype: np.dtype[Any]) -> dtypes.DType:
+    return E8M0 if dtype.name == E8M0.name else dtypes.from_numpy(dtype)
+
+
+def files_of(checkpoints: Iterable[Checkpoint]) -> list[Location]:
+    """The files that the checkpoints were opened from. A V2 index stands for its data too."""
+    return [file.location for checkpoint in checkpoints for file in checkpoint.reader.found.files]
 
 
 class Target:
     """Where tensors go and in which format. Everything that can be refused before writing is refused here."""
 
     def __init__(
-        self, path: PathArg, version: int, shards: int, overwrite: bool, storage_options: StorageOptions
+        self,
+        path: PathArg,
+        storage_options: StorageOptions = None,
+        *,
+        version: int = 2,
+        shards: int = 1,
+        overwrite: bool = False,
+        state_file: bool = False,
     ) -> None:
-        self.location = location = locate(path, storage_options)
-        self._shards, self._overwrite = shards, overwrite
-        name, suffix = location.name, kinds.suffix_of(location.name)
-        if version not in (1, 2):
-            raise UsageError(f"the version is 1 or 2, not {version!r}")
-        self.format = kinds.format_by_suffix(name) or (Format.V1 if version == 1 else Format.V2)
-        if version == 1 and self.format is not Format.V1:
-            raise UsageError(f"{location}: a version is for TensorFlow checkpoints, not for {self.format}")
-        if not 1 <= shards < kinds.MAX_SHARDS or (shards > 1 and self.format is not Format.V2):
-            raise UsageError(
-                f"cannot write {shards} shards: only V2 takes several, and fewer than {kinds.MAX_SHARDS:,}"
-            )
-        if suffix in _FOREIGN_SUFFIXES:
-            raise UsageError(f"{location}: tfwire does not write {suffix}; use .safetensors, .npz or a plain prefix")
-        if suffix in _MEMBER_SUFFIXES or kinds.V1_SHARD.fullmatch(name) or kinds.V2_SHARD.fullmatch(name):
-            raise UsageError(f"{location}: that names one file of a checkpoint; give only the prefix")
-        entry = location.find()
-        if (entry and entry.is_dir) or (isinstance(path, str) and path.endswith(("/", os.sep))):
-            raise UsageError(f"{location}: is a folder; give a prefix in it, such as {location / 'model'}")
+        location = locate(path, storage_options)
+        if location.name.endswith(".safetensors" + MANIFEST_SUFFIX) and shards > 1:
+            location = location.parent / location.name.removesuffix(MANIFEST_SUFFIX)
+        self.location, self._shards, self._overwrite, self._state_file = location, shards, overwrite, state_file
+        self.format = format_by_suffix(location.name) or (Format.V1 if version == 1 else Format.V2)
+        self._check_options(version)
+        self._check_name(names_folder=isinstance(path, str) and path.endswith(("/", os.sep)))
+        self._writer = self.format.traits.writer_module
         if self.format is not Format.V2:
             refuse_existing(location, overwrite)
-        if self.format.is_tensorflow:
-            self._publisher = Publisher(location, overwrite)
+        if not overwrite and (existing := self._writer.members(location)):
+            raise existing[0].exists_already()
+        if state_file and (state := recognize.file_at(location.parent / recognize.STATE_FILE)):
+            read_state(state)
+
+    def _check_options(self, version: int) -> None:
+        if version not in (1, 2):
+            raise UsageError(f"the version is 1 or 2, not {version!r}")
+        if (version == 1 or self._state_file) and not self.format.is_tensorflow:
+            option = "a version" if version == 1 else "a state file"
+            raise UsageError(f"{self.location}: {option} is for TensorFlow checkpoints, not for {self.format}")
+        if not 1 <= self._shards < recognize.MAX_SHARDS or (self._shards > 1 and not self.format.traits.writes_shards):
+            raise UsageError(
+                f"cannot write {self._shards} shards: only V2 and safetensors take several, "
+                f"and fewer than {recognize.MAX_SHARDS:,}"
+            )
+
+    def _check_name(self, names_folder: bool) -> None:
+        location, name, suffix = self.location, self.location.name, recognize.suffix_of(self.location.name)
+        if not self.format.traits.writer:
+            raise UsageError(f"{location}: tfwire does not write {suffix} anew; fill a copy of one with convert --like")
+        if suffix in _FOREIGN_SUFFIXES:
+            raise UsageError(f"{location}: tfwire does not write {suffix}; use .safetensors, .npz or a plain prefix")
+        is_shard = recognize.V1_SHARD.fullmatch(name) or recognize.V2_SHARD.fullmatch(name)
+        if (
+            suffix in (recognize.INDEX, ".meta")
+            or is_shard
+            or is_manifest(name)
+            or (self._shards > 1 and manifest_of(name))
+        ):
+            raise UsageError(f"{location}: that names one file of a checkpoint; give only the prefix")
+        if names_folder or ((entry := location.find()) and entry.is_dir):
+            raise UsageError(f"{location}: is a folder; give a prefix in it, such as {location / 'model'}")
 
     def refuse_inputs(self, inputs: Iterable[Checkpoint]) -> None:
-        files = [file.location for checkpoint in inputs for file in checkpoint.source.found.files]
-        for member in [self.location, *(members(self.location) if self.format.is_tensorflow else ())]:
+        files = files_of(inputs)
+        for member in [self.location, *self._writer.members(self.location)]:
             refuse_overlap(member, files)
 
     def obstacle(self, name: str, tensors: Tensors) -> str | None:
         """What it is about a tensor that the format cannot hold, if anything."""
-        info = tensors.info[name]
-        unfit = bool((_UNFIT_KEY if self.format is Format.V2 else _UNFIT_TEXT).search(name))
-        if self.format is Format.V1:
-            from tfwire.checkpoints.formats.v1_writer import WORST_SIZES
-
-            holds = info.dtype in WORST_SIZES
-        elif self.format is Format.SAFETENSORS:
-            from tfwire.checkpoints.formats.safetensors import CODES, METADATA
-
-            holds, unfit = info.type.numpy_name in CODES, unfit or name == METADATA
-        elif self.format is Format.NPZ:
-            from tfwire.checkpoints.formats import npz
-
-            if info.dtype == "string" and (obstacle := npz.string_obstacle(tensors.read([name])[name])):
-                return obstacle
-            holds, unfit = info.type.numpy_name in npz.NUMPY_NAMES, unfit or not npz.is_member_name(name)
-        else:
-            holds = info.dtype != "resource"
-        return "such a name" if unfit else None if holds else info.dtype
+        return self._writer.obstacle(name, tensors) if self._writer.holds_name(name) else "such a name"
 
     def write(
         self,
@@ -99,32 +114,23 @@ class Target:
         slicing: Mapping[str, Sequence[Extents]] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        if self.format is Format.V2:
-            from tfwire.checkpoints.formats.v2_writer import write_bundle
+        destination = Destination(self.location, self._overwrite, self._shards, slicing or {}, metadata or {})
+        self._writer.write(destination, tensors)
+        if self._state_file:
+            note_latest(self.location)
 
-            with self._publisher as publisher:
-                write_bundle(publisher, tensors, slicing or {}, self._shards)
-        elif self.format is Format.V1:
-            from tfwire.checkpoints.formats.v1_writer import write_table
 
-            with self._publisher as publisher:
-                with publisher.new_file() as file:
-                    write_table(file, tensors, slicing or {})
-                publisher.publish_table()
-        elif self.format is Format.SAFETENSORS:
-            from tfwire.checkpoints.formats.safetensors import write_safetensors
+def with_graph(tensors: Tensors, graph: bytes) -> Tensors:
+    """The same tensors, with this object graph among them."""
 
-            with output_file(self.location, self._overwrite) as file:
-                write_safetensors(file, tensors, metadata or {})
-        else:
-            from tfwire.checkpoints.formats.npz import write_npz
+    def read(names: Sequence[str]) -> dict[str, Array]:
+        return {**tensors.read([name for name in names if name != GRAPH_KEY]), GRAPH_KEY: np.array(graph, object)}
 
-            with output_file(self.location, self._overwrite) as file:
-                write_npz(file, tensors)
+    return Tensors({**tensors.info, GRAPH_KEY: TensorInfo((), "string", len(graph))}, read)
 
 
 def _prepare(value: Any) -> tuple[Array, TensorInfo]:
-    array = np.asarray(value)
+    array = to_array(value)
     # TensorFlow's quantised arrays have one field, which is named after the type.
     if len(fields := array.dtype.names or ()) == 1 and fields[0].startswith("q") and fields[0] in dtypes.BY_NAME:
         dtype = dtypes.BY_NAME[fields[0]]
@@ -140,9 +146,9 @@ def _prepare(value: Any) -> tuple[Array, TensorInfo]:
     return strings, TensorInfo.of(array.shape, dtype, sum(map(len, items)))
 
 
-def _as_tensors(values: Mapping[str, ArrayLike], where: object) -> Tensors:
+def _as_tensors(values: Mapping[str, Any], where: object) -> Tensors:
     if isinstance(values, Checkpoint):
-        return Tensors(values.source.info, values.load)
+        return Tensors(values.reader.info, values.load)
     arrays, info = {}, {}
     for name, value in values.items():
         if not isinstance(name, str):
@@ -178,23 +184,26 @@ def _slices(slicing: Slicing, shape: Shape) -> list[Extents]:
 
 def save_checkpoint(
     prefix: PathArg,
-    tensors: Mapping[str, ArrayLike],
+    tensors: Mapping[str, Any],
     *,
     version: int = 2,
     shards: int = 1,
     slices: Mapping[str, Slicing] | None = None,
     overwrite: bool = False,
+    state_file: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
     """Write arrays as a checkpoint that TensorFlow restores, or as .safetensors or .npz if `prefix` ends so.
 
-    `shards` spreads a V2 checkpoint over that many data files. `slices` stores some tensors in parts: for each
-    name, a number of parts along the first axis, or a list of indices such as `numpy.s_[:10, 5:]`. With
-    `overwrite`, the prefix holds the old checkpoint or the new one at every moment, whatever stops the process.
+    The values may be NumPy arrays or tensors of any framework. `shards` spreads V2 or safetensors over that many
+    files. `slices` stores some tensors in parts: for each name, a number of parts along the first axis, or a list of
+    indices such as `numpy.s_[:10, 5:]`. With `overwrite`, the prefix holds the old checkpoint or the new one at every
+    moment, whatever stops the process. `state_file` notes it as the latest in the folder's `checkpoint` file, where
+    `tf.train.CheckpointManager` and `tf.train.latest_checkpoint` look.
 
         save_checkpoint("out/model", {"dense/kernel": kernel, "global_step": np.int64(100)})
     """
-    target = Target(prefix, version, shards, overwrite, storage_options)
+    target = Target(prefix, storage_options, version=version, shards=shards, overwrite=overwrite, state_file=state_file)
     where, prepared = target.location, _as_tensors(tensors, target.location)
     for name in prepared.info:
         if obstacle := target.obstacle(name, prepared):
@@ -209,4 +218,7 @@ def save_checkpoint(
             slicing[name] = _slices(wanted, prepared.info[name].shape)
         except TfwireError as error:
             raise UsageError(f"{where}: tensor {name!r}: {error}") from None
+    needs_graph = target.format.is_tensorflow and GRAPH_KEY not in prepared.info
+    if needs_graph and (graph := ObjectGraph.from_keys(prepared.info, where)):
+        prepared = with_graph(prepared, graph.data)
     target.write(prepared, slicing)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from tfwire.checkpoints import kinds
+from tfwire.checkpoints.formats import Format, format_by_suffix, recognize
 from tfwire.checkpoints.formats.manifests import is_manifest, manifest_of, read_manifest
-from tfwire.checkpoints.kinds import INDEX, SAVED_MODEL_FILES, STATE_FILE, V1_SHARD, V2_SHARD
-from tfwire.checkpoints.state import latest_path
+from tfwire.checkpoints.formats.recognize import INDEX, SAVED_MODEL_FILES, STATE_FILE, V1_SHARD, V2_SHARD
+from tfwire.checkpoints.formats.state import latest_path
 from tfwire.errors import AccessError, TfwireError
 from tfwire.files import Entry, Location
 from tfwire.files.placeholders import placeholder
@@ -20,7 +20,7 @@ from tfwire.files.workers import ordered_map
 # such files for checkpoints only if their names suggest it.
 _SUGGESTS_WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|params", re.IGNORECASE)
 _NOT_V1 = re.compile(
-    r"tfevents|\.tempstate\d*$|\.(meta|pbtxt|py|txt|md|log|json|jsonl|ya?ml|csv|tsv|png|jpe?g|npy|html|pth?|bin|pkl)$"
+    r"tfevents|\.tempstate\d*$|\.(meta|pbtxt|py|txt|md|log|json|jsonl|ya?ml|csv|tsv|png|jpe?g|npy|html|npz|pth?|bin|pkl)$"
 )
 _CERTAIN_SUFFIXES = (".safetensors", ".keras", ".weights.h5")
 _KERAS_MARKS = re.compile(rb"keras_version|layer_names|model_config|\0vars\0")
@@ -40,19 +40,19 @@ class CheckpointPath(NamedTuple):
 
 def _holds_checkpoint(file: Entry) -> bool:
     """Look into a file whose name does not settle it. What is left of a damaged checkpoint counts too."""
-    name, suffix = file.location.name, kinds.suffix_of(file.location.name)
-    head = kinds.head_of(file, 8192)
+    name, suffix = file.location.name, recognize.suffix_of(file.location.name)
+    head = recognize.head_of(file)
     if placeholder(head) or not head:
-        return suffix in (INDEX, ".ckpt") or (bool(head) and bool(V1_SHARD.fullmatch(name)))
-    if suffix in (".h5", ".hdf5"):
-        return bool(_KERAS_MARKS.search(head))
+        return suffix in (INDEX, ".ckpt") or bool(head and (V1_SHARD.fullmatch(name) or suffix == ".pb"))
+    if recognize.is_keras(head):
+        return bool(_KERAS_MARKS.search(recognize.head_of(file, 8192)))
     if suffix == ".pb":
-        return kinds.is_graph(head)
-    return bool(_V1_START.match(head)) or kinds.is_table(file)
+        return recognize.is_graph(head)
+    return bool(_V1_START.match(head)) or recognize.is_table(file)
 
 
-def _in_folder(folder: Location, files: dict[str, Entry], any_name: bool) -> list[CheckpointPath]:
-    """The checkpoints among the files of one folder, which are given by name."""
+def names_in(folder: Location, files: dict[str, Entry], any_name: bool) -> dict[str, str | None]:
+    """The checkpoints among the files of one folder, by name, each with its problem if the search met one."""
     names = {match["prefix"] for name in files if (match := V2_SHARD.fullmatch(name))}
     problems, shards = dict[str, str](), set[str]()
     for name in filter(is_manifest, files):
@@ -64,14 +64,16 @@ def _in_folder(folder: Location, files: dict[str, Entry], any_name: bool) -> lis
     # The files to look into, by the name that each would have as a checkpoint.
     unsure: dict[str, Entry] = {}
     for name, file in files.items():
-        suffix, likely = kinds.suffix_of(name), any_name or bool(_SUGGESTS_WEIGHTS.search(name))
+        suffix, likely = recognize.suffix_of(name), any_name or bool(_SUGGESTS_WEIGHTS.search(name))
         if name in shards or V2_SHARD.fullmatch(name) or name.removesuffix(INDEX) in names:
             continue
         if name.lower().endswith(_CERTAIN_SUFFIXES) or name in SAVED_MODEL_FILES or (suffix == ".npz" and likely):
             names.add(manifest_of(name) or name)
         elif match := V1_SHARD.fullmatch(name):
             unsure.setdefault(f"{match['prefix']}-?????-of-{match['count']}", file)
-        elif suffix in (INDEX, ".h5", ".hdf5", ".pb") or (likely and not _NOT_V1.search(name)):
+        elif (
+            suffix in (INDEX, ".pb") or format_by_suffix(name) is Format.KERAS or (likely and not _NOT_V1.search(name))
+        ):
             unsure[name.removesuffix(INDEX)] = file
 
     def look(name: str) -> bool:
@@ -81,20 +83,22 @@ def _in_folder(folder: Location, files: dict[str, Entry], any_name: bool) -> lis
             problems[name] = str(error)
             return True
 
-    looked = ordered_map(look, unsure, kinds.lookups(folder))
+    looked = ordered_map(look, unsure, recognize.lookups(folder))
     names.update(name for name, holds in zip(unsure, looked, strict=True) if holds)
+    return {name: problems.get(name) for name in sorted(names, key=in_step_order)}
+
+
+def _in_folder(folder: Location, files: dict[str, Entry], any_name: bool) -> list[CheckpointPath]:
+    names = names_in(folder, files, any_name)
     if STATE_FILE in files and STATE_FILE not in names and (problem := _state_problem(files[STATE_FILE], names)):
-        names.add(STATE_FILE)
-        problems[STATE_FILE] = problem
-    older = _superseded(names - problems.keys())
-    return [
-        CheckpointPath(folder / name, name in older, problems.get(name)) for name in sorted(names, key=in_step_order)
-    ]
+        names[STATE_FILE] = problem
+    older = _superseded([name for name, problem in names.items() if not problem])
+    return [CheckpointPath(folder / name, name in older, problem) for name, problem in names.items()]
 
 
-def _state_problem(state: Entry, names: set[str]) -> str | None:
+def _state_problem(state: Entry, names: Container[str]) -> str | None:
     try:
-        if not kinds.is_state(kinds.head_of(state)):
+        if not recognize.is_state(recognize.head_of(state)):
             return None
         path = latest_path(state)
         if path.rpartition("/")[2] in names or (state.location.parent / (path + INDEX)).find():
@@ -109,9 +113,9 @@ def in_step_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _superseded(names: set[str]) -> set[str]:
+def _superseded(names: list[str]) -> set[str]:
     series = defaultdict(list)
-    for name in sorted(names, key=in_step_order):
+    for name in names:
         shard = V1_SHARD.fullmatch(name)
         if match := _LAST_NUMBER.fullmatch(shard["prefix"] if shard else name):
             series[match[1], match[3]].append(name)
@@ -130,5 +134,5 @@ def find_checkpoints(files: Iterable[Entry], any_name: bool = False) -> list[Che
             folders[file.location.parent][file.location.name] = file
     in_order = sorted(folders, key=lambda folder: in_step_order(folder.path))
     found = [one for folder in in_order for one in _in_folder(folder, folders[folder], any_name)]
-    variables = {kinds.variables_of(one.location) for one in found if one.location.name in SAVED_MODEL_FILES}
+    variables = {recognize.variables_of(one.location) for one in found if one.location.name in SAVED_MODEL_FILES}
     return [one for one in found if one.location not in variables]

@@ -29,7 +29,7 @@ class DType(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return "float" in self.name
+        return "float" in self.numpy_name
 
     @property
     def numpy(self) -> np.dtype[Any]:

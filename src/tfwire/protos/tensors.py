@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -58,6 +59,31 @@ def known_shape(shape: TensorShapeProto) -> tuple[int, ...]:
     if math.prod(filter(None, sizes)) > MAX_ELEMENTS:
         raise LimitError(f"a tensor of shape {sizes} is past the limit of {MAX_ELEMENTS:,} elements")
     return sizes
+
+
+def to_array(value: Any, widen: bool = False) -> NDArray[Any]:
+    """An array or tensor of any framework as a NumPy array.
+
+    With `widen`, torch's bfloat16 and float8 become float32, which saves the slow import of ml_dtypes.
+    """
+    # A caller that holds one of its tensors has imported torch.
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    tensor = value.detach().cpu()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    elif tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    name = str(tensor.dtype).removeprefix("torch.")
+    if not name.startswith(("bfloat", "float8")):
+        return np.asarray(tensor.numpy(force=True))
+    if widen:
+        return np.asarray(tensor.float().numpy())
+    import ml_dtypes
+
+    bits = tensor.view(torch.int16 if name == "bfloat16" else torch.uint8)
+    return np.asarray(bits.numpy()).view(getattr(ml_dtypes, name))
 
 
 def from_raw(data: bytes | memoryview | NDArray[np.uint8], dtype: DType) -> NDArray[Any]:
@@ -119,6 +145,14 @@ def from_list(values: Any, dtype: DType) -> NDArray[Any]:
     return array.astype(target, copy=False)
 
 
+def string_bytes(tensor: TensorProto) -> int:
+    """The size of all strings that a message describes, with the last one repeated to fill its shape."""
+    if tensor.tensor_content or not tensor.string_val:
+        return len(tensor.tensor_content)
+    repeats = max(0, math.prod(known_shape(tensor.tensor_shape)) - len(tensor.string_val))
+    return sum(map(len, tensor.string_val)) + repeats * len(tensor.string_val[-1])
+
+
 def to_numpy(tensor: TensorProto) -> NDArray[Any]:
     """The values of a TensorProto as a new array. Strings give an object array of bytes.
 
@@ -138,7 +172,9 @@ def to_numpy(tensor: TensorProto) -> NDArray[Any]:
     values = typed_values(tensor, dtype)[:count]
     if len(values) == count:
         return values.reshape(shape)
-    if (count - len(values)) * itemsize > MAX_PADDING_BYTES:
+    # Repeats of a string share their memory here, but not once they are written or shown.
+    repeated_size = itemsize + (len(values[-1]) if dtype is dtypes.STRING and len(values) else 0)
+    if (count - len(values)) * repeated_size > MAX_PADDING_BYTES:
         raise LimitError(
             f"a message with {len(values)} values describes {dtype.name}{list(shape)}; "
             f"the limit for repeated values is {MAX_PADDING_BYTES:,} bytes"

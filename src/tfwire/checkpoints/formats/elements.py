@@ -13,7 +13,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tfwire.checkpoints.source import Array
+from tfwire.checkpoints.tensors import Array
 from tfwire.errors import DamagedFileError
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.varint import decode_varint, decode_varints, encode_varint, encode_varints

@@ -2,36 +2,19 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 
 from tfwire.errors import AccessError
 from tfwire.files import Entry, Location
 from tfwire.files.workers import ordered_map
-from tfwire.wire.crc import POLYNOMIAL, crc32c
+from tfwire.wire.crc import crc32c, crc32c_combine
 
 # A local read is checksummed in steps of this size, each while it is still in the cache.
 _STEP = 512 << 10
-# The constant 1, in the polynomial's reflected bit order.
-_ONE = 1 << 31
-
-
-def _multiply(a: int, b: int) -> int:
-    product = 0
-    for bit in range(32):
-        if a & _ONE >> bit:
-            product ^= b
-        b = b >> 1 ^ POLYNOMIAL * (b & 1)
-    return product
-
-
-@cache
-def _shift(size: int) -> int:
-    """x^(8 size). The CRC of two pieces is the first one's times this, for the second's size, plus the second's."""
-    return reduce(lambda power, bit: _multiply(_multiply(power, power), _ONE >> 8 * int(bit)), f"{size:b}", _ONE)
 
 
 def piece_size(location: Location) -> int:
-    """What one thread or request takes on. A store is fast only over many connections, so its pieces are smaller."""
+    """How many bytes one thread or request fetches. A store is fast only over many connections, so it gets fewer."""
     return 8 << 20 if location.is_local else 2 << 20
 
 
@@ -76,9 +59,9 @@ class DataFile:
                 crc = crc32c(data[start : min(stop, summed)], crc)
             return crc
 
-        # The first piece is the short one, so that every CRC is shifted by one of few sizes.
+        # The first piece is the short one, so that all CRCs are combined at the same size, which is quickest.
         stops = [*range(summed - piece, 0, -piece)][::-1]
         pieces = zip([0, *stops], [*stops, len(data)], strict=True)
         with self.location.open() as reader:
             crcs = ordered_map(fetch_piece, pieces, workers)
-            return reduce(lambda first, second: _multiply(first, _shift(piece)) ^ second, crcs)
+            return reduce(lambda first, second: crc32c_combine(first, second, piece), crcs)

@@ -5,21 +5,22 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from tfwire.checkpoints.kinds import SAVED_MODEL_FILES
-from tfwire.checkpoints.locate import Found
-from tfwire.checkpoints.source import Array, Source, TensorInfo, located, parsing
+from tfwire.checkpoints.formats import Found
+from tfwire.checkpoints.formats.base import TensorReader, located, parsing
+from tfwire.checkpoints.formats.recognize import SAVED_MODEL_FILES
+from tfwire.checkpoints.tensors import Array, TensorInfo
 from tfwire.errors import DamagedFileError, LimitError, TfwireError, TfwireWarning
 from tfwire.files import Entry
 from tfwire.protos import GraphDef, SavedModel, TensorProto, dtypes
 from tfwire.protos.codec import M, from_binary, from_text
-from tfwire.protos.tensors import MAX_PADDING_BYTES, known_shape, to_numpy
+from tfwire.protos.tensors import MAX_PADDING_BYTES, known_shape, string_bytes, to_numpy
 
 # Protobuf's own limit.
 MAX_GRAPH_SIZE = 2**31 - 1
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 
 
-def _parse(cls: type[M], file: Entry) -> M:
+def parse_graph_file(cls: type[M], file: Entry) -> M:
     if file.size > MAX_GRAPH_SIZE:
         raise LimitError(f"a graph of {file.size:,} bytes is past the limit of {MAX_GRAPH_SIZE:,}")
     data = file.location.read()
@@ -28,7 +29,7 @@ def _parse(cls: type[M], file: Entry) -> M:
     return from_binary(cls, data, "its content")
 
 
-class FrozenGraph(Source):
+class FrozenGraphReader(TensorReader):
     has_checksums = False
 
     def __init__(self, found: Found, mmap: bool) -> None:
@@ -36,8 +37,8 @@ class FrozenGraph(Source):
         (file,) = found.files
         saved_model = file.location.name in SAVED_MODEL_FILES
         with parsing(file):
-            graphs = [m.graph_def for m in _parse(SavedModel, file).meta_graphs] if saved_model else []
-            nodes = (graphs[0] if graphs else GraphDef() if saved_model else _parse(GraphDef, file)).node
+            graphs = [m.graph_def for m in parse_graph_file(SavedModel, file).meta_graphs] if saved_model else []
+            nodes = (graphs[0] if graphs else GraphDef() if saved_model else parse_graph_file(GraphDef, file)).node
         if any(node.op in _VARIABLE_OPS for node in nodes):
             if saved_model:
                 raise DamagedFileError(
@@ -53,7 +54,7 @@ class FrozenGraph(Source):
             except TfwireError as error:
                 raise located(error, f"{file.location}: tensor {node.name!r}") from None
         # A stored value widens to at most eight bytes. The rest comes from repeating the last one.
-        described = sum(info.size * (info.type.itemsize or 8) for info in self.info.values())
+        described = sum(info.nbytes + 8 * info.size * (info.dtype == "string") for info in self.info.values())
         if described > 8 * file.size + MAX_PADDING_BYTES:
             raise LimitError(
                 f"{file.location}: {file.size:,} bytes describe constants of {described:,}; "
@@ -66,7 +67,7 @@ class FrozenGraph(Source):
             raise DamagedFileError("two nodes have this name")
         # Handles and empty lists are parts of the program, not weights.
         if dtype.numpy_name:
-            text = len(tensor.tensor_content) + sum(map(len, tensor.string_val)) if dtype is dtypes.STRING else 0
+            text = string_bytes(tensor) if dtype is dtypes.STRING else 0
             self.info[name] = TensorInfo.of(known_shape(tensor.tensor_shape), dtype, text)
             self._constants[name] = tensor
 

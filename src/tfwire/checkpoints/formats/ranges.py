@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfwire.checkpoints import kinds
+from tfwire.checkpoints.formats import Format, recognize
+from tfwire.checkpoints.formats.base import TensorReader, located
 from tfwire.checkpoints.formats.fetch import DataFile, piece_size, require_unchanged
+from tfwire.checkpoints.formats.recognize import lookups
 from tfwire.checkpoints.formats.slices import Box
-from tfwire.checkpoints.locate import lookups
-from tfwire.checkpoints.source import Array, Shape, Source, located
+from tfwire.checkpoints.tensors import Array, Shape
 from tfwire.errors import AccessError, TfwireError
 from tfwire.files.placeholders import placeholder
 from tfwire.files.workers import ordered_map
@@ -50,7 +51,7 @@ class Part(NamedTuple):
     detail: Any
 
 
-class RangeSource(Source):
+class RangeReader(TensorReader):
     files: Sequence[DataFile]
     # How many bytes at the end of a range its checksum leaves out.
     unsummed = 0
@@ -75,7 +76,7 @@ class RangeSource(Source):
 
     def _placeholder(self, shard: int) -> str | None:
         entry = self.files[shard].stat()
-        cause = entry and placeholder(kinds.head_of(entry))
+        cause = entry and placeholder(recognize.head_of(entry))
         return f"the file {cause}" if cause else None
 
     def _failure(self, part: Part, error: TfwireError) -> TfwireError:
@@ -130,7 +131,7 @@ class RangeSource(Source):
         for _ in ordered_map(lambda run: self._read_run(run, arrays, spare), narrow, workers):
             pass
         # A V2 index vouches for its data. Other files would read just as well after being replaced.
-        if self.found.format is not kinds.Format.V2:
+        if self.found.format is not Format.V2:
             for shard in lasts:
                 require_unchanged(self.found.files[shard])
         return arrays

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
-from tfwire.checkpoints.source import Shape
+from tfwire.checkpoints.tensors import Shape
 from tfwire.errors import DamagedFileError, LimitError
 from tfwire.protos import TensorSliceProto
 

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfwire.checkpoints.formats import slices
+from tfwire.checkpoints.formats import Found, slices
+from tfwire.checkpoints.formats.base import check_version, encode_name, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import Part, RangeSource
-from tfwire.checkpoints.locate import Found, lookups
-from tfwire.checkpoints.source import Array, TensorInfo, check_version, encode_name, located, parsing
+from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.recognize import lookups
+from tfwire.checkpoints.tensors import Array, TensorInfo
 from tfwire.errors import DamagedFileError, TfwireError
 from tfwire.files import Entry
 from tfwire.files.workers import ordered_map
@@ -94,7 +95,7 @@ def _open(file: Entry) -> tuple[Table, SavedTensorSliceMeta]:
     return table, listing.meta
 
 
-class SliceTables(RangeSource):
+class V1Reader(RangeReader):
     unsummed = CRC_SIZE
     # A large slice has a block to itself, which ends with one restart point and their count.
     values_end = 8 + TRAILER_SIZE

@@ -9,10 +9,13 @@ from typing import BinaryIO
 import numpy as np
 
 from tfwire.checkpoints.formats import slices
+from tfwire.checkpoints.formats.base import VERSION, Destination, encode_name, is_text, shape_proto
+from tfwire.checkpoints.formats.publish import Publisher
+from tfwire.checkpoints.formats.publish import members as members
 from tfwire.checkpoints.formats.slices import WHOLE, Box, Extents
 from tfwire.checkpoints.formats.v1 import RAW_FIELDS, SLICE_FIELD, TENSOR_FIELD, list_number
 from tfwire.checkpoints.numbers import by_chunk
-from tfwire.checkpoints.source import VERSION, Array, TensorInfo, Tensors, encode_name, shape_proto
+from tfwire.checkpoints.tensors import Array, TensorInfo, Tensors
 from tfwire.errors import LimitError
 from tfwire.protos import SavedSlice, SavedTensorSlices, TensorProto, dtypes
 from tfwire.protos.tensors import to_raw
@@ -82,7 +85,22 @@ def _tensor_proto(array: Array, dtype: dtypes.DType) -> list[bytes | memoryview]
     return _embedded(list_number(dtype), by_chunk(lambda chunk: encode_varints(chunk)[0].data, numbers))
 
 
-def write_table(file: BinaryIO, tensors: Tensors, slicing: Mapping[str, Sequence[Extents]]) -> None:
+def holds_name(name: str) -> bool:
+    return is_text(name)
+
+
+def obstacle(name: str, tensors: Tensors) -> str | None:
+    return None if tensors.info[name].dtype in WORST_SIZES else tensors.info[name].dtype
+
+
+def write(destination: Destination, tensors: Tensors) -> None:
+    with Publisher(destination.location, destination.overwrite) as publisher:
+        with publisher.new_file() as file:
+            _write_table(file, tensors, destination.slicing)
+        publisher.publish([destination.location])
+
+
+def _write_table(file: BinaryIO, tensors: Tensors, slicing: Mapping[str, Sequence[Extents]]) -> None:
     names = sorted(tensors.info, key=encode_name)
     plan = {name: _within_limit(tensors, name, slicing.get(name)) for name in names}
     listing = SavedTensorSlices()

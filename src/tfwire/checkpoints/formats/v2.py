@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
-from tfwire.checkpoints import kinds
-from tfwire.checkpoints.formats import elements, slices
+from tfwire.checkpoints.formats import Found, elements, recognize, slices
+from tfwire.checkpoints.formats.base import check_version, encode_name, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import Part, RangeSource
-from tfwire.checkpoints.locate import Found, lookups
-from tfwire.checkpoints.source import Array, Shape, TensorInfo, check_version, encode_name, located, parsing
+from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.recognize import lookups
+from tfwire.checkpoints.tensors import Array, Shape, TensorInfo
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
 from tfwire.files.workers import ordered_map
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, TensorShapeProto, dtypes
 from tfwire.protos.codec import from_binary
 from tfwire.protos.tensors import known_shape
+from tfwire.units import first_few
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.ordered import slice_key
 from tfwire.wire.scan import key_of, scan
@@ -30,7 +32,7 @@ _KEYS = {field.name: key_of(BundleEntryProto, field.name) for field in BundleEnt
 _numpy_dtype = cache(lambda name: dtypes.BY_NAME[name].numpy)
 
 
-class Bundle(RangeSource):
+class V2Reader(RangeReader):
     def __init__(self, found: Found, mmap: bool) -> None:
         super().__init__(found, mmap)
         (index,) = found.files
@@ -42,13 +44,13 @@ class Bundle(RangeSource):
             self.tables = [table := Table(lambda offset, size: view[offset : offset + size], len(data))]
             entries = dict(table.items())
             header = from_binary(BundleHeaderProto, entries.pop(b"", b""), "its header")
-            if header.num_shards > kinds.MAX_SHARDS:
-                raise LimitError(f"{header.num_shards:,} shards are past the limit of {kinds.MAX_SHARDS:,}")
+            if header.num_shards > recognize.MAX_SHARDS:
+                raise LimitError(f"{header.num_shards:,} shards are past the limit of {recognize.MAX_SHARDS:,}")
             if header.num_shards < 1 or header.endianness not in BundleHeaderProto.Endianness.values():
                 raise DamagedFileError("it has no V2 header; if it is a V1 checkpoint, give it another suffix")
         check_version(header.version, index.location)
         count = header.num_shards
-        self.files = [DataFile(found.location + kinds.data_suffix(shard, count)) for shard in range(count)]
+        self.files = [DataFile(found.location + recognize.data_suffix(shard, count)) for shard in range(count)]
         self._order: elements.ByteOrder = "big" if header.endianness == BundleHeaderProto.BIG else "little"
         with parsing(index):
             self._list(entries)
@@ -146,6 +148,24 @@ class Bundle(RangeSource):
             width = dtype.itemsize // (2 if dtype.kind == "c" else 1)
             data = np.frombuffer(data, f"u{width}").byteswap().data
         return np.ndarray(shape, dtype, data)
+
+    def shortfall(self, shard: int, end: int) -> str | None:
+        problem, file = super().shortfall(shard, end), self.files[shard]
+        if problem and not file.stat():
+            # Downloads and scripts often save the only shard under the bare prefix.
+            for other in recognize.siblings(file.location):
+                if other.size == self._ends[shard] and not recognize.V2_SHARD.fullmatch(name := other.location.name):
+                    return f"{problem}, but {name} has its size; rename that to {file.location.name}"
+        return problem
+
+    def missing_shards(self) -> dict[str, list[str]]:
+        lost = {shard: list[str]() for shard, end in enumerate(self._ends) if end and not self.files[shard].stat()}
+        for name in self.info if lost else ():
+            with suppress(TfwireError):  # Reading the tensor will report this.
+                for shard in {part.shard for part in self.parts(name)} & lost.keys():
+                    lost[shard].append(name)
+        causes = {shard: f"{self.files[shard].location}: {self.shortfall(shard, 0)}" for shard in lost}
+        return {f"{causes[s]}; it holds {first_few(list(map(repr, names)), 5)}": names for s, names in lost.items()}
 
     def shard_problems(self) -> list[str]:
         ends = self._ends.tolist()

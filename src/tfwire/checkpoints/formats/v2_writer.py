@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from tfwire.checkpoints.formats import elements, slices
-from tfwire.checkpoints.publish import Publisher
-from tfwire.checkpoints.source import VERSION, Array, Shape, TensorInfo, Tensors, encode_name, shape_proto
+from tfwire.checkpoints.formats.base import VERSION, Destination, encode_name, shape_proto
+from tfwire.checkpoints.formats.publish import Publisher
+from tfwire.checkpoints.formats.publish import members as members
+from tfwire.checkpoints.tensors import Array, Shape, TensorInfo, Tensors
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, VersionDef
 from tfwire.protos.tensors import to_raw
 from tfwire.wire.crc import mask
 from tfwire.wire.ordered import slice_key
 from tfwire.wire.table import TableWriter, write_summed
+
+# A key that starts with a zero byte is a slice's. Only the surrogates that `encode_name` knows stand for bytes.
+_UNFIT_KEY = re.compile("^\\Z|^\0|[\ud800-\udc7f\udd00-\udfff]")
+
+
+def holds_name(name: str) -> bool:
+    return not _UNFIT_KEY.search(name)
+
+
+def obstacle(name: str, tensors: Tensors) -> str | None:
+    info = tensors.info[name]
+    return None if info.type.number and info.dtype != "resource" else info.dtype
 
 
 def _entry(info: TensorInfo, shape: Shape) -> BundleEntryProto:
@@ -28,9 +43,13 @@ def _write_values(file: BinaryIO, info: TensorInfo, array: Array) -> tuple[int, 
     return sum(map(file.write, pieces)), crc
 
 
-def write_bundle(
-    publisher: Publisher, tensors: Tensors, slicing: Mapping[str, Sequence[slices.Extents]], shards: int
-) -> None:
+def write(destination: Destination, tensors: Tensors) -> None:
+    with Publisher(destination.location, destination.overwrite) as publisher:
+        _write_bundle(publisher, tensors, destination)
+
+
+def _write_bundle(publisher: Publisher, tensors: Tensors, destination: Destination) -> None:
+    slicing, shards = destination.slicing, destination.shards
     entries: dict[bytes, bytes] = {}
 
     def parts() -> Iterator[tuple[bytes, TensorInfo, Array]]:

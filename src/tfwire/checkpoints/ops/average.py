@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -10,48 +11,48 @@ import numpy as np
 from tfwire.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfwire.checkpoints.numbers import by_chunk, widened
 from tfwire.checkpoints.object_graph import GRAPH_KEY
-from tfwire.checkpoints.ops.convert import Conversion, Edits, write_edited
-from tfwire.checkpoints.save import Target
-from tfwire.checkpoints.source import Array, Source
+from tfwire.checkpoints.ops.convert import write_output
+from tfwire.checkpoints.ops.editing import Conversion, ConvertOptions, check_options
+from tfwire.checkpoints.search import in_step_order
+from tfwire.checkpoints.tensors import Array
 from tfwire.errors import TfwireError, UsageError
-from tfwire.files import PathArg, StorageOptions
+from tfwire.files import Location, PathArg, StorageOptions
 
 
-class _Mean(Source):
-    """Has the listing of the last input, and computes each tensor when it is read."""
+class _Mean(Checkpoint):
+    """The last input, except that its floats are averaged with those of the others when they are read."""
 
-    def __init__(self, inputs: Sequence[Source]) -> None:
-        *self._others, self._last = inputs
-        super().__init__(self._last.found, mmap=False)
-        self.info, self.metadata = self._last.info, self._last.metadata
+    def __init__(self, inputs: Sequence[Checkpoint]) -> None:
+        *self._others, last = inputs
+        super().__init__(last.reader)
         for other in self._others:
-            for name, _ in sorted(self.info.items() ^ other.info.items()):
+            for name, _ in sorted(self.reader.info.items() ^ other.reader.info.items()):
                 # Strings may differ in size.
-                first, last = (str(source.info.get(name, "missing")) for source in (other, self))
-                if first != last and name != GRAPH_KEY:
+                theirs, ours = (str(checkpoint.info.get(name, "missing")) for checkpoint in (other, self))
+                if theirs != ours and name != GRAPH_KEY:
                     raise TfwireError(
-                        f"cannot average tensor {name!r}: it is {first} in {other.found.location} "
-                        f"and {last} in {self.found.location}; `tfwire diff` lists all differences"
+                        f"cannot average tensor {name!r}: it is {theirs} in {other.location} "
+                        f"and {ours} in {self.location}; `tfwire diff` lists all differences"
                     )
 
-    def read(self, names: Sequence[str]) -> dict[str, Array]:
-        arrays = self._last.read(names)
-        averaged = [name for name in names if self.info[name].type.is_float or "complex" in self.info[name].dtype]
+    def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        arrays = super().load(names)
         totals = {
-            name: np.empty_like(arrays[name], complex if "complex" in self.info[name].dtype else float)
-            for name in averaged
+            name: np.empty_like(array, complex if array.dtype.kind == "c" else float)
+            for name, array in arrays.items()
+            if self.info[name].type.is_float or array.dtype.kind == "c"
         }
-        for name in averaged:
-            by_chunk(np.copyto, totals[name], arrays[name])
-        # One input at a time, so that memory does not grow with their number.
-        for source in self._others:
-            for name, array in source.read(averaged).items():
+        for name, total in totals.items():
+            by_chunk(np.copyto, total, arrays[name])
+        # The inputs are read one at a time, so that memory does not grow with their number.
+        for other in self._others:
+            for name, array in other.load(totals).items():
                 if any(by_chunk(_add, totals[name], array)):
-                    raise TfwireError(f"{source.found.location}: tensor {name!r}: the sum overflows float64")
+                    raise TfwireError(f"{other.location}: tensor {name!r}: the sum overflows float64")
                 del array
         count = len(self._others) + 1
-        for name in averaged:
-            by_chunk(lambda total, mean: np.copyto(mean, total / count, "unsafe"), totals[name], arrays[name])
+        for name, total in totals.items():
+            by_chunk(lambda total, mean: np.copyto(mean, total / count, "unsafe"), total, arrays[name])
         return arrays
 
 
@@ -65,25 +66,36 @@ def _add(total: Array, values: Array) -> bool:
     return False
 
 
+def _distinct(sources: Sequence[PathArg], storage_options: StorageOptions) -> list[Checkpoint]:
+    """The checkpoints, of which a shell's `ckpt-*` names every file, and `ckpt-10` before `ckpt-9`.
+
+    A checkpoint counts several times only if the very same path is repeated, which gives it more weight.
+    """
+    first_paths: dict[Location, PathArg] = {}
+    inputs = []
+    for source in sources:
+        checkpoint = open_checkpoint(source, storage_options=storage_options)
+        if first_paths.setdefault(checkpoint.location.resolved(), source) == source:
+            inputs.append(checkpoint)
+    is_one_series = len({re.sub(r"\d+", "0", str(checkpoint.location)) for checkpoint in inputs}) == 1
+    return sorted(inputs, key=lambda one: in_step_order(str(one.location))) if is_one_series else inputs
+
+
 def average_checkpoints(
     sources: Sequence[PathArg],
     target: PathArg,
     *,
-    version: int = 2,
-    shards: int = 1,
-    overwrite: bool = False,
     storage_options: StorageOptions = None,
-    **edits: Unpack[Edits],
+    **options: Unpack[ConvertOptions],
 ) -> Conversion:
     """Write the mean of checkpoints that have the same tensors, with the options of `convert_checkpoint`.
 
-    Floats are summed in float64 and keep their dtype. Integers, booleans and strings come from the last source.
+    Floats are summed in float64 and keep their dtype. Integers, booleans and strings come from the source with the
+    highest number, if the paths differ only in their numbers, and otherwise from the last.
 
         average_checkpoints(["run/ckpt-8", "run/ckpt-9", "run/ckpt-10"], "run/mean")
     """
-    if isinstance(sources, str) or len(sources) < 2:
+    check_options(options, "average_checkpoints")
+    if isinstance(sources, str) or len(sources) < 2 or len(inputs := _distinct(sources, storage_options)) < 2:
         raise UsageError("averaging takes at least two checkpoints")
-    inputs = [open_checkpoint(source, storage_options=storage_options) for source in sources]
-    output = Target(target, version, shards, overwrite, storage_options)
-    output.refuse_inputs(inputs)
-    return write_edited(Checkpoint(_Mean([checkpoint.source for checkpoint in inputs])), output, edits)
+    return write_output(_Mean(inputs), inputs, target, storage_options, options)

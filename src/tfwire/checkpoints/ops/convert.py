@@ -1,116 +1,27 @@
-"""Copying a checkpoint into another format, with tensors dropped, renamed or cast on the way."""
+"""Copying a checkpoint into another format, with tensors dropped, renamed, ported or cast on the way."""
 
 from __future__ import annotations
 
 import shlex
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypedDict, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Unpack
 
-import numpy as np
-
-from tfwire.checkpoints import numbers
 from tfwire.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tfwire.checkpoints.kinds import Format
-from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
-from tfwire.checkpoints.save import Target
-from tfwire.checkpoints.source import Array, TensorInfo, Tensors
+from tfwire.checkpoints.formats import Format
+from tfwire.checkpoints.object_graph import GRAPH_KEY, GRAPH_METADATA, KEYS_METADATA, VARIABLE_SUFFIX, ObjectGraph
+from tfwire.checkpoints.ops.editing import Conversion as Conversion
+from tfwire.checkpoints.ops.editing import ConvertOptions, check_options, dropped_by, edited, renamed
+from tfwire.checkpoints.ops.fill import fill_template, target_for
+from tfwire.checkpoints.porting.plan import plan_port, portable_keys, refuse_problems
+from tfwire.checkpoints.save import Target, with_graph
+from tfwire.checkpoints.saved_model import is_variables_prefix, saved_model_of
+from tfwire.checkpoints.tensors import Tensors
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
-from tfwire.files import PathArg, StorageOptions
-from tfwire.names import NameFilter, Names, Renames
-from tfwire.protos import dtypes
+from tfwire.files import Location, PathArg, StorageOptions
+from tfwire.units import first_few
 
-Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
-
-
-class Edits(TypedDict, total=False):
-    """The options of `convert_checkpoint`, which says what they do."""
-
-    keep: Names
-    drop: Names
-    rename: Rename
-    drop_optimizer: bool
-    cast: str | None
-    readable_names: bool
-    dry_run: bool
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """What was written, or would be."""
-
-    path: str
-    format: Format
-    # The new name of each tensor that is kept, by its old one.
-    names: dict[str, str]
-    # By new name.
-    info: dict[str, TensorInfo]
-    # Why each of the others is left out.
-    dropped: dict[str, str]
-    dry_run: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        tensors = [{"name": new, "source": old, **self.info[new]._asdict()} for old, new in self.names.items()]
-        dropped = [{"name": name, "why": why} for name, why in self.dropped.items()]
-        return {
-            "path": self.path,
-            "format": self.format,
-            "dry_run": self.dry_run,
-            "tensors": tensors,
-            "dropped": dropped,
-        }
-
-
-def _spellings(*names: str) -> list[str]:
-    """A pattern may leave out the ending that all variables of an object-based checkpoint share."""
-    return list(dict.fromkeys([*names, *(name.removesuffix(VARIABLE_SUFFIX) for name in names)]))
-
-
-def _dropped(checkpoint: Checkpoint, shown: Mapping[str, str], target: Target, edits: Edits) -> dict[str, str]:
-    keep, drop = NameFilter(edits.get("keep")), NameFilter(edits.get("drop") or ())
-    spellings = {key: _spellings(key, name) for key, name in shown.items()}
-    for patterns in (keep, drop):
-        patterns.require_matches(
-            "tensor", (name for names in spellings.values() for name in names), checkpoint.location
-        )
-    dropped = {}
-    for key, names in spellings.items():
-        if any(map(drop, names)):
-            dropped[key] = "matches --drop"
-        elif key == GRAPH_KEY:
-            dropped.update({} if target.format.is_tensorflow else {key: "only TensorFlow uses the object graph"})
-        elif not any(map(keep, names)):
-            dropped[key] = "matches no --keep"
-        elif edits.get("drop_optimizer") and checkpoint.roles[key] == "optimizer":
-            dropped[key] = "optimizer state"
-    if edits.get("drop_optimizer") and "optimizer" not in checkpoint.roles.values():
-        message = f"{checkpoint.location}: found no optimizer state; if there is some, name it with --drop"
-        warnings.warn(message, TfwireWarning, stacklevel=2)
-    if checkpoint and not checkpoint.keys() - dropped.keys() - {GRAPH_KEY}:
-        raise TfwireError(f"{checkpoint.location}: no tensor is left to write")
-    return dropped
-
-
-def _renamed(names: dict[str, str], rename: Rename, where: object) -> dict[str, str]:
-    if callable(rename):
-        return {key: rename(name) for key, name in names.items()}
-    if not rename:
-        return names
-    renames = Renames(rename)
-    renames.require_matches("tensor", (spelling for name in names.values() for spelling in _spellings(name)), where)
-    # Without the shared ending first, so that it is not carried into the new name.
-    return {
-        key: next((new for old in reversed(_spellings(name)) if (new := renames(old)) != old), name)
-        for key, name in names.items()
-    }
-
-
-def _refuse_collisions(names: Mapping[str, str], where: object) -> None:
-    holders: dict[str, str] = {}
-    for key, name in names.items():
-        if holders.setdefault(name, key) != key:
-            raise TfwireError(f"{where}: {holders[name]!r} and {key!r} would both be named {name!r}")
+_BY_TEMPLATE = "fill a checkpoint of the same model with --like, or pass --readable-names for a name-based checkpoint"
 
 
 def _refuse_obstacles(target: Target, tensors: Tensors, names: Mapping[str, str]) -> None:
@@ -118,83 +29,148 @@ def _refuse_obstacles(target: Target, tensors: Tensors, names: Mapping[str, str]
     obstacles = {key: found for key, name in names.items() if (found := target.obstacle(name, tensors))}
     if not obstacles:
         return
-    first = list(obstacles)[:8]
-    listed = ", ".join(f"{key!r} ({obstacles[key]})" for key in first)
-    more = f" and {len(obstacles) - len(first):,} more" if len(obstacles) > len(first) else ""
-    remedy = f"leave {'them' if first[1:] else 'it'} out with {' '.join(f'--drop {shlex.quote(key)}' for key in first)}"
+    listed = first_few([f"{key!r} ({obstacle})" for key, obstacle in obstacles.items()], 8)
+    flags = " ".join(f"--drop {shlex.quote(key)}" for key in list(obstacles)[:8])
+    remedy = f"leave {'them' if len(obstacles) > 1 else 'it'} out with {flags}"
     if any("float" in obstacle for obstacle in obstacles.values()):
         remedy = f"convert floats with --cast float32, or {remedy}"
-    raise TfwireError(f"{target.location}: {target.format} cannot hold {listed}{more}; {remedy}")
+    raise TfwireError(f"{target.location}: {target.format} cannot hold {listed}; {remedy}")
 
 
-def _float_type(name: str | None) -> dtypes.DType | None:
-    floats = [dtype.name for dtype in dtypes.DTYPES if dtype.is_float]
-    if name is not None and name not in floats:
-        raise UsageError(f"only floats are cast, to one of {', '.join(floats)}; not to {name!r}")
-    return dtypes.BY_NAME[name] if name else None
+def _refuse_unloadable(checkpoint: Checkpoint, location: Location, tensors: Tensors) -> None:
+    """A SavedModel's program restores each variable by a fixed key, with a fixed dtype and shape."""
+    if not is_variables_prefix(location):
+        return
+    is_replacing = saved_model_of(location) and (location + ".index").find()
+    model = open_checkpoint(location) if is_replacing else checkpoint
+    if is_replacing or is_variables_prefix(checkpoint.location):
+        misfits = [key for key, info in model.info.items() if tensors.info.get(key, ())[:2] != info[:2]]
+        if misfits:
+            raise TfwireError(
+                f"{location}: TensorFlow could not load the SavedModel, as saved_model.pb restores every variable by "
+                f"its key and dtype, and {first_few(misfits, 3)} would be missing or changed; "
+                "export the model again, or write to a prefix that is not variables/variables"
+            )
 
 
-def write_edited(checkpoint: Checkpoint, target: Target, edits: Edits) -> Conversion:
-    """Plan the edits, refusing what cannot be done, and then write one batch of tensors at a time."""
-    if unknown := edits.keys() - Edits.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    where, cast = checkpoint.location, _float_type(edits.get("cast"))
-    if edits.get("readable_names") and not checkpoint.object_graph:
+def _graph_for_tensorflow(checkpoint: Checkpoint, options: ConvertOptions) -> ObjectGraph | None:
+    """TensorFlow 2 restores nothing without an object graph, and says nothing either."""
+    where = checkpoint.location
+    if graph := checkpoint.object_graph:
+        return graph
+    if options.get("readable_names"):
+        return ObjectGraph.from_keys(checkpoint, where)
+    if checkpoint.format is Format.KERAS:
+        raise TfwireError(f"{where}: has no object graph, without which TensorFlow restores nothing; {_BY_TEMPLATE}")
+    if GRAPH_METADATA in checkpoint.reader.metadata:
+        raise TfwireError(f"{where}: had no room for the object graph that TensorFlow needs; {_BY_TEMPLATE}")
+    return ObjectGraph.from_keys(checkpoint, where)
+
+
+def _for_tensorflow(
+    checkpoint: Checkpoint, keys: list[str], with_its_graph: bool, options: ConvertOptions
+) -> tuple[dict[str, str], Tensors]:
+    """The new names and the tensors of a TensorFlow checkpoint, whose object graph follows the edits."""
+    where = checkpoint.location
+    graph = _graph_for_tensorflow(checkpoint, options) if with_its_graph else None
+    shown = checkpoint.readable_names if options.get("readable_names") else graph.keys if graph else {}
+    names = renamed({key: shown.get(key, key) for key in keys}, options.get("rename"), where)
+    if graph:
+        names = {key: graph.restorable(key, name) for key, name in names.items()}
+    elif not with_its_graph and any(name.endswith(VARIABLE_SUFFIX) for name in names.values()):
+        raise TfwireError(
+            f"{where}: without its object graph TensorFlow would restore nothing; "
+            "keep the graph, or add --readable-names for a name-based checkpoint"
+        )
+    tensors = edited(Tensors(checkpoint.reader.info, checkpoint.load), names, options.get("cast"), where)
+    if not graph:
+        return names, tensors
+    if GRAPH_KEY in tensors.info:
+        raise TfwireError(f"{where}: no tensor can be named {GRAPH_KEY!r}, which is the object graph's name")
+    return names | ({GRAPH_KEY: GRAPH_KEY} if GRAPH_KEY in checkpoint else {}), with_graph(tensors, graph.edited(names))
+
+
+def _write_converted(checkpoint: Checkpoint, target: Target, options: ConvertOptions) -> Conversion:
+    """Plan the output, refusing what cannot be done, and then write one batch of tensors at a time."""
+    where, dropped, dry_run = checkpoint.location, dropped_by(checkpoint, options), options.get("dry_run", False)
+    with_its_graph, layers = GRAPH_KEY not in dropped, []
+    metadata = {
+        name: text for name, text in checkpoint.reader.metadata.items() if name not in (GRAPH_METADATA, KEYS_METADATA)
+    }
+    if options.get("to"):
+        dropped = portable_keys(checkpoint)[1] | dropped
+    if GRAPH_KEY in checkpoint and not target.format.is_tensorflow:
+        dropped.setdefault(GRAPH_KEY, "moved to the metadata")
+    keys = [key for key in checkpoint if key not in dropped and key != GRAPH_KEY]
+    if checkpoint and not keys:
+        raise TfwireError(f"{where}: no tensor is left to write")
+    if options.get("readable_names") and checkpoint.format is not Format.KERAS and not checkpoint.object_graph:
         warnings.warn(f"{where}: has no object graph, so its names stay as they are", TfwireWarning, stacklevel=2)
-    shown = checkpoint.readable_names if edits.get("readable_names") else {key: key for key in checkpoint}
-    dropped = _dropped(checkpoint, shown, target, edits)
-    kept = {key: name for key, name in shown.items() if key not in dropped and key != GRAPH_KEY}
-    names = _renamed(kept, edits.get("rename"), where)
-    new_graph = None
-    if GRAPH_KEY in checkpoint and GRAPH_KEY not in dropped:
-        names[GRAPH_KEY] = GRAPH_KEY
-        if (dropped or any(key != name for key, name in names.items())) and (graph := checkpoint.object_graph):
-            names = {key: graph.restorable(key, name) for key, name in names.items()}
-            new_graph = graph.edited(names)
-    _refuse_collisions(names, where)
-    keys = {name: key for key, name in names.items()}
-    listed = checkpoint.source.info
-    casts = {key: cast for key in names if cast and listed[key].type.is_float and listed[key].type is not cast}
-    info = {n: TensorInfo.of(listed[key].shape, casts[key]) if key in casts else listed[key] for n, key in keys.items()}
-
-    def read(batch: Sequence[str]) -> dict[str, Array]:
-        arrays = checkpoint.load(keys[name] for name in batch)
-        for key in arrays.keys() & casts.keys():
-            try:
-                arrays[key] = numbers.cast(arrays[key], casts[key])
-            except TfwireError as error:
-                raise TfwireError(f"{where}: tensor {key!r}: {error}; cast to a wider type, or --drop it") from None
-        if new_graph is not None and GRAPH_KEY in arrays:
-            arrays[GRAPH_KEY] = np.array(new_graph, object)
-        return {names[key]: array for key, array in arrays.items()}
-
-    tensors = Tensors(info, read)
+    if options.get("to"):
+        if target.format.is_tensorflow:
+            raise UsageError(f"{target.location}: a state dict is written as .safetensors or .npz")
+        refuse_problems(port := plan_port(checkpoint, keys, options.get("layers")), where)
+        new_names = renamed({name: name for name in port.info}, options.get("rename"), where)
+        tensors = edited(port.state_dict(checkpoint), new_names, options.get("cast"), where)
+        names = {key: new_names[next(iter(link.parameters))] for link in port.links for key in link.weights}
+        layers, metadata["format"] = port.layers, "pt"
+        for message in port.warnings:
+            warnings.warn(f"{where}: {message}", TfwireWarning, stacklevel=2)
+    elif target.format.is_tensorflow:
+        names, tensors = _for_tensorflow(checkpoint, keys, with_its_graph, options)
+        _refuse_unloadable(checkpoint, target.location, tensors)
+    else:
+        shown = {} if options.get("readable_names") is False else checkpoint.readable_names
+        names = renamed({key: shown.get(key, key) for key in keys}, options.get("rename"), where)
+        tensors = edited(Tensors(checkpoint.reader.info, checkpoint.load), names, options.get("cast"), where)
+        if with_its_graph and checkpoint.object_graph:
+            metadata |= checkpoint.object_graph.as_metadata(names)
+        elif with_its_graph and GRAPH_METADATA in checkpoint.reader.metadata:
+            metadata[GRAPH_METADATA] = ""
     _refuse_obstacles(target, tensors, names)
-    if not (dry_run := edits.get("dry_run", False)):
-        target.write(tensors, metadata=checkpoint.source.metadata)
-    return Conversion(str(target.location), target.format, names, info, dropped, dry_run)
+    if not dry_run:
+        target.write(tensors, metadata=metadata)
+    dropped = {key: dropped[key] for key in checkpoint if key in dropped}
+    return Conversion(str(target.location), target.format, names, dict(tensors.info), dropped, dry_run, layers)
+
+
+def write_output(
+    checkpoint: Checkpoint,
+    inputs: Sequence[Checkpoint],
+    path: PathArg,
+    storage_options: StorageOptions,
+    options: ConvertOptions,
+) -> Conversion:
+    """Write a checkpoint as the options say. `inputs` are those that it was made from, which are never replaced."""
+    if (like := options.get("like")) is not None:
+        template = open_checkpoint(like, storage_options=storage_options)
+        return fill_template(checkpoint, template, inputs, path, storage_options, options)
+    target = target_for(path, storage_options, options)
+    target.refuse_inputs(inputs)
+    return _write_converted(checkpoint, target, options)
 
 
 def convert_checkpoint(
-    source: PathArg,
-    target: PathArg,
-    *,
-    version: int = 2,
-    shards: int = 1,
-    overwrite: bool = False,
-    storage_options: StorageOptions = None,
-    **edits: Unpack[Edits],
+    source: PathArg, target: PathArg, *, storage_options: StorageOptions = None, **options: Unpack[ConvertOptions]
 ) -> Conversion:
     """Write `source` to `target`: .safetensors or .npz by its suffix, and otherwise a TensorFlow checkpoint.
 
-    Edits apply in this order. `readable_names` takes names from the object graph. `keep` and `drop` take names or
-    globs. `drop_optimizer` leaves out optimizer state, but never a weight or its moving average. `rename` is a
-    function, or maps old names to new with each * carried over. `cast` names a float type for all floats.
-    `dry_run` only plans. An object graph is rewritten to match, so that TensorFlow still restores the result.
+    The options apply in this order:
+
+    keep, drop       names or globs of tensors, as keys or as readable names
+    drop_optimizer   leave out optimizer state, but never a weight
+    readable_names   name tensors after their layers and variables; the default for .safetensors and .npz
+    to="torch"       write a state dict; `layers` maps globs to Keras classes where the file does not say them
+    rename           a function, or a mapping from old names to new in which each * carries over
+    cast             a float type for all floats
+    like             a Keras file, checkpoint or SavedModel: `target` is a copy of it with the weights of `source`
+
+    `version`, `shards`, `state_file` and `overwrite` are as in `save_checkpoint`, and `dry_run` only plans. An object
+    graph follows the edits, so that TensorFlow still restores the result.
 
         convert_checkpoint("training/", "model.safetensors", drop_optimizer=True, cast="bfloat16")
+        convert_checkpoint("model.keras", "model.safetensors", to="torch")
     """
+    check_options(options, "convert_checkpoint")
     checkpoint = open_checkpoint(source, storage_options=storage_options)
-    output = Target(target, version, shards, overwrite, storage_options)
-    output.refuse_inputs([checkpoint])
-    return write_edited(checkpoint, output, edits)
+    return write_output(checkpoint, [checkpoint], target, storage_options, options)

@@ -8,9 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tfwire.checkpoints.checkpoint import open_checkpoint
-from tfwire.checkpoints.numbers import by_chunk, widened
+from tfwire.checkpoints.formats import Format
+from tfwire.checkpoints.numbers import by_chunk, is_numeric, widened
 from tfwire.checkpoints.object_graph import GRAPH_KEY
-from tfwire.checkpoints.source import Array, batches
+from tfwire.checkpoints.ops.pairing import pair_tensors
+from tfwire.checkpoints.tensors import Array, TensorInfo, batches
 from tfwire.errors import UsageError
 from tfwire.files import PathArg, StorageOptions
 
@@ -50,11 +52,18 @@ def _compare_chunk(first: Array, second: Array, atol: float, rtol: float) -> tup
 
 
 def _compare(first: Array, second: Array, atol: float, rtol: float) -> tuple[int, float | None, float | None]:
-    if first.dtype.hasobject:
+    if not is_numeric(first):
+        if not first.dtype.hasobject:  # Dates are compared as bytes, since a missing one differs from itself.
+            first, second = (array.view(f"V{array.itemsize}") for array in (first, second))
         return int(np.count_nonzero(first != second)), None, None
     chunks = by_chunk(partial(_compare_chunk, atol=atol, rtol=rtol), first, second)
     counts, absolute, relative = zip((0, 0.0, 0.0), *chunks, strict=True)
     return sum(counts), max(absolute), max(relative)
+
+
+def _are_comparable(old: TensorInfo, new: TensorInfo) -> bool:
+    are_numbers = all(info.type.itemsize and info.type.numpy_name for info in (old, new))
+    return old.shape == new.shape and (are_numbers or old.dtype == new.dtype)
 
 
 def diff_checkpoints(
@@ -62,27 +71,34 @@ def diff_checkpoints(
 ) -> list[Difference]:
     """The tensors that `second` adds, removes or changes, by name. The two may be of different formats.
 
-    Elements a and b count as equal if |a - b| <= atol + rtol * max(|a|, |b|), or if both are NaN. A tensor with
-    another dtype or shape has always changed.
+    Tensors are paired by key or by readable name, so a checkpoint can be compared with its export. Elements a and b
+    count as equal if |a - b| <= atol + rtol * max(|a|, |b|), or if both are NaN. A tensor with another dtype or shape
+    has always changed.
     """
     if not (atol >= 0 and rtol >= 0):
         raise UsageError("a tolerance cannot be negative or NaN")
-    a, b = (open_checkpoint(path, storage_options=storage_options).source for path in (first, second))
-    names = a.info.keys() | b.info.keys()
-    if not (a.found.format.is_tensorflow and b.found.format.is_tensorflow):
-        names.discard(GRAPH_KEY)
-    differences, comparable = [], []
-    for name in sorted(names):
-        old, new = a.info.get(name), b.info.get(name)
-        if old and new and old.shape == new.shape and bool(old.type.itemsize) == bool(new.type.itemsize):
-            comparable.append(name)
+    a, b = (open_checkpoint(path, storage_options=storage_options) for path in (first, second))
+    with_graph = a.format.is_tensorflow and b.format.is_tensorflow
+    keys = [{key: key for key in side if with_graph or key != GRAPH_KEY} for side in (a, b)]
+    readable = [{key: side.readable_names[key] for key in own} for side, own in zip((a, b), keys, strict=True)]
+    pairs = pair_tensors([readable[0], keys[0]], [readable[1], keys[1]])
+    # Keras's keys mean nothing to a reader, and nor does one side's key where the other has a different one.
+    by_key = Format.KERAS not in (a.format, b.format) and all(key == other for key, other in pairs.items())
+    old_names, new_names = keys if by_key else readable
+    paired = set(pairs.values())
+    differences = [Difference(new_names[key], "added", None, str(b.info[key])) for key in keys[1] if key not in paired]
+    comparable = []
+    for key, name in old_names.items():
+        old, new = a.info[key], b.info[pairs[key]] if key in pairs else None
+        if new and _are_comparable(old, new):
+            comparable.append(key)
         else:
-            sides = (str(old) if old else None, str(new) if new else None)
-            differences.append(Difference(name, "changed" if old and new else "removed" if old else "added", *sides))
+            differences.append(Difference(name, "changed" if new else "removed", str(old), str(new) if new else None))
     for batch in batches(a.info, comparable):
-        olds, news = a.read(batch), b.read(batch)
-        for name in batch:
-            measures = _compare(olds.pop(name), news.pop(name), atol, rtol)
-            if measures[0] or a.info[name].dtype != b.info[name].dtype:
-                differences.append(Difference(name, "changed", str(a.info[name]), str(b.info[name]), *measures))
+        olds, news = a.load(batch), b.load(pairs[key] for key in batch)
+        for key in batch:
+            old, new = a.info[key], b.info[pairs[key]]
+            measures = _compare(olds.pop(key), news.pop(pairs[key]), atol, rtol)
+            if measures[0] or old.dtype != new.dtype:
+                differences.append(Difference(old_names[key], "changed", str(old), str(new), *measures))
     return sorted(differences, key=lambda difference: difference.name)
