@@ -114,3 +114,10 @@ def test_without_matplotlib_the_message_names_the_extra(cli, tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     status, _, err = cli("plot", EXAMPLES / "logs", "-o", tmp_path / "f.pdf")
     assert status == 1 and "figures extra" in err
+
+
+@pytest.mark.parametrize("options", [{}, {"logy": True, "outliers": False}])
+def test_the_largest_doubles_can_be_drawn(tmp_path, options):
+    figure = tfwire.plot_figure(table_of(a=[sys.float_info.max, 1, -sys.float_info.max]), **options)
+    figure.savefig(tmp_path / "f.svg")
+    assert figure.axes[0].get_ylim()[1] >= figures.MAX_MAGNITUDE

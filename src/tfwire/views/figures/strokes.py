@@ -16,6 +16,8 @@ from tfwire.views.thinning import fair_share, thin
 
 # A figure stores every point that it draws, and its viewer draws them all at once.
 MAX_CHARTS, MAX_POINTS, MAX_CURVE_POINTS, FEWEST_CURVE_POINTS = 48, 400_000, 4000, 32
+# matplotlib's arithmetic for ticks overflows near the largest double.
+MAX_MAGNITUDE = 1e150
 
 
 class Stroke(NamedTuple):
@@ -52,6 +54,15 @@ class Stroke(NamedTuple):
                 yield self.x[streak_starts(outside)], is_top
 
 
+def _drawable(chart: Chart, most: int) -> Chart:
+    curves = thin(chart.curves, most)
+    for name in curves.columns.keys() & {"x", "value", "low", "high"}:
+        column = curves.columns[name]
+        np.clip(column, -MAX_MAGNITUDE, MAX_MAGNITUDE, out=column, where=np.isfinite(column))
+    limits = chart.limits and tuple(np.clip(chart.limits, -MAX_MAGNITUDE, MAX_MAGNITUDE).tolist())
+    return chart._replace(curves=curves, limits=limits)
+
+
 def thinned_charts(picture: Picture) -> list[Chart]:
     titles = list(picture.tags_by_title)
     if len(titles) > MAX_CHARTS:
@@ -60,7 +71,7 @@ def thinned_charts(picture: Picture) -> list[Chart]:
     charts = list(map(picture.chart, titles[:MAX_CHARTS]))
     picture.warn()
     most = fair_share(np.concatenate([chart.curves.sizes for chart in charts]), 1, MAX_POINTS, MAX_CURVE_POINTS)
-    return [chart._replace(curves=thin(chart.curves, max(most, FEWEST_CURVE_POINTS))) for chart in charts]
+    return [_drawable(chart, max(most, FEWEST_CURVE_POINTS)) for chart in charts]
 
 
 def strokes(chart: Chart) -> Iterator[Stroke]:
