@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
 import sys
 import threading
@@ -19,6 +20,8 @@ THREADS = min(CORES, 8)
 # Without this flag of `os.open`, Windows translates line ends.
 BINARY: int = getattr(os, "O_BINARY", 0)
 _INVALID_NAME = 123
+# What Windows refuses or misreads in a name: some characters, a dot or space at the end, and the names of devices.
+_NOT_ON_WINDOWS = r'[\x00-\x1f<>:"\\|?*]|[. ]\Z|\A(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|\Z)).'
 
 
 def host_name() -> str:
@@ -49,6 +52,15 @@ def with_slashes(path: str) -> str:
     """A local path as tfwire keeps it: with forward slashes, and none at the end unless it is the root of a drive."""
     drive, rest = os.path.splitdrive(path.replace(os.sep, "/"))
     return drive + (rest.rstrip("/") or rest[:1])
+
+
+def percent_escaped(name: str) -> str:
+    """One part of a path, with what this system would not take literally written as %xx."""
+    if name == "..":
+        return "%2e%2e"
+    if not WINDOWS or name == ".":
+        return name
+    return re.sub(_NOT_ON_WINDOWS, lambda match: f"%{ord(match[0]):02x}", name, flags=re.IGNORECASE)
 
 
 def file_url_path(url: str) -> str:
