@@ -8,8 +8,9 @@ from tfwire.checkpoints.ops.convert import convert_checkpoint as convert_checkpo
 from tfwire.checkpoints.ops.diff import diff_checkpoints as diff_checkpoints
 from tfwire.checkpoints.ops.summary import summarize_checkpoint as summarize_checkpoint
 from tfwire.checkpoints.ops.verify import verify_checkpoint as verify_checkpoint
+from tfwire.checkpoints.porting.plan import TorchLayer as TorchLayer
 from tfwire.checkpoints.save import save_checkpoint as save_checkpoint
-from tfwire.checkpoints.source import TensorInfo as TensorInfo
+from tfwire.checkpoints.tensors import TensorInfo as TensorInfo
 from tfwire.datasets.access import Batches as Batches
 from tfwire.datasets.access import Examples as Examples
 from tfwire.datasets.access import open_examples as open_examples
