@@ -17,7 +17,7 @@ def test_several_paths_make_one_page(cli, folder):
     status, out, err = cli(
         "report", "logs", EXAMPLES / "checkpoint/ckpt-300", EXAMPLES / "memory.log.gz", "--title", "<T>"
     )
-    assert (status, out) == (0, "") and err.endswith("MiB): 1 run, 1 checkpoint, 1 memory record\n")
+    assert (status, out) == (0, "") and err.endswith("iB): 1 run, 1 checkpoint, 1 memory record\n")
     assert b"<h1>&lt;T&gt;</h1>" in (folder / "report.html").read_bytes()
 
 
@@ -48,9 +48,10 @@ def test_damage_is_on_the_page_or_with_strict_an_error(cli, folder):
     (folder / "logs" / logs.NAME).write_bytes(logs.records(logs.curve("x", [1, 2]))[:-1])
     assert cli("report", "logs", "--strict").status == 1
     assert "cut off" in cli("report", "logs").err
-    assert "cut off" in Contents((folder / "report.html").read_bytes()).index["problems"][0]
+    assert "cut off" in Contents((folder / "report.html").read_bytes()).catalogue["problems"][0]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("fault", "status"), [("SIGKILL", -9), ("SIGINT", 130), ("full disk", 1)])
 def test_a_fault_leaves_the_earlier_page(folder, fault, status):
     (folder / "report.html").write_text("earlier")

@@ -1,4 +1,6 @@
 import random
+import shutil
+import time
 
 import pytest
 
@@ -104,3 +106,30 @@ def test_the_iterator_ends_when_idle(tmp_path):
     assert points(next(tables)) == [("x", 1, 1)]
     append(file, records(logs.curve("x", [2])))
     assert [points(table) for table in tables] == [[("x", 2, 2)]]
+
+
+def test_a_renamed_run_or_file_is_not_repeated_but_a_copy_is_new(tmp_path):
+    follower = Follower(tmp_path)
+    logs.write(tmp_path / "a", [logs.tensor("x", 1, 1.0)])
+    assert steps(follower) == [1]
+    (tmp_path / "a").rename(tmp_path / "b")
+    append(tmp_path / "b" / logs.NAME, records([logs.tensor("x", 2, 1.0, None)]))
+    assert points(follower.poll(), "run", "step") == [("b", 2)]
+    (tmp_path / "b" / logs.NAME).rename(tmp_path / "aside")
+    assert steps(follower) == []
+    (tmp_path / "aside").rename(tmp_path / "b" / f"{logs.NAME}.renamed")
+    assert steps(follower) == []
+    shutil.copytree(tmp_path / "b", tmp_path / "a")
+    assert points(follower.poll(), "run", "step") == [("a", 1), ("a", 2)]
+
+
+def test_a_store_is_polled_no_oftener_than_it_asks_unless_the_user_chooses(tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(LocalLocation, "poll_interval", 30)
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    for number, interval in enumerate([None, 2]):
+        file = logs.write(tmp_path / str(number), logs.curve("x", [1]))
+        next(tables := tfwire.follow_scalars(file.parent, interval=interval))
+        append(file, records(logs.curve("x", [2])))
+        next(tables)
+    assert pauses == [30, 2]

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests import logs
+from tests.client import eventually, serving
 from tests.pages import EXAMPLES, Contents
 from tests.remote.test_web import Ranges, serve  # noqa: F401
 
@@ -14,13 +15,21 @@ def folder(tmp_path):
     path.write_bytes(path.read_bytes() + b"cut")
     shutil.copytree(EXAMPLES / "checkpoint", path.parent / "checkpoint")
     shutil.copy(EXAMPLES / "memory.log.gz", path.parent)
+    (path.parent / "cut.data-00000-of-00001").write_text("data")
     (path.parent / "cut.index").write_text("cut short")
     return path.parent
 
 
 def drawn(contents):
-    labels = [item["label"] for item in contents.index["checkpoints"] + contents.index["memory"]]
-    return contents.logs, contents.pieces[:2], labels, len(contents.index["problems"])
+    found = contents.catalogue
+    labels = [item["label"] for item in found["checkpoints"] + found["memory"]]
+    return (
+        found["runs"],
+        str(contents.curves("x")["."]["value"]),
+        contents.frames("text", "t"),
+        labels,
+        len(found["problems"]),
+    )
 
 
 @pytest.fixture
@@ -44,5 +53,36 @@ def test_credentials_stay_out_of_the_page(folder, local, serve, cli, tmp_path): 
         status, _, err = cli("report", *paths, "-o", output, "--force")
         contents = Contents(output.read_bytes())
         assert status == 0 and (paths != [url] or drawn(contents) == local)
-        assert b"127.0.0.1" in contents.pieces[-1]
-        assert b"hunter2" not in b"".join([output.read_bytes(), *contents.pieces, err.encode()])
+        assert "127.0.0.1" in str(contents.catalogue)
+        assert "hunter2" not in str([output.read_bytes(), *contents.pieces, err])
+    for paths in ([url], signed):
+        with serving(paths) as client:
+            found = client.catalogue(lambda found: found["memory"] and found["problems"])
+            details = [
+                client.post("details", {"key": item["details"]}) for item in found["checkpoints"] + found["memory"]
+            ]
+            assert client.chart("x")["logged"] == 9 and "127.0.0.1" in str(found["problems"])
+            assert "hunter2" not in str([found, details, client.get().body])
+
+
+def test_a_bucket_is_served_live(folder, s3):
+    fs, bucket = s3
+    fs.put(str(folder), f"{bucket}/run", recursive=True)
+    with serving(f"{bucket}/run", interval=0.05) as client:
+        assert (
+            client.ask("frames", kind="text", tag="t", frames=[[client.ids()["."], 0]])["frames"][0]["text"] == "text"
+        )
+        for steps in ([*range(9), 20], [7]):
+            fs.pipe(f"{bucket}/run/{logs.NAME}", logs.records([logs.VERSION, *logs.curve("x", steps)]))
+            eventually(lambda steps=steps: client.chart("x")["step"].tolist() == steps)
+
+
+def test_a_lost_store_is_shown_and_keeps_its_runs(folder, serve, monkeypatch):  # noqa: F811
+    with serving(f"http://{serve(Ranges)}/run", interval=0.05) as client:
+        assert client.chart("x")["logged"] == 9
+        with monkeypatch.context() as patch:
+            for method in ("do_GET", "do_HEAD"):
+                patch.setattr(Ranges, method, lambda self: self.send_error(400))
+            client.catalogue(lambda found: "trying again" in str(found["problems"]))
+            assert client.chart("x")["logged"] == 9
+        client.catalogue(lambda found: "trying again" not in str(found["problems"]))

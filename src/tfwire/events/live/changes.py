@@ -17,7 +17,7 @@ from tfwire.files import Location, Unreadable
 from tfwire.names import NameFilter, Names
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import DAMAGED, Damage, DamageLog
-from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, header
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
 if TYPE_CHECKING:
     from tfwire.events.decode.batch import Batch
@@ -53,7 +53,8 @@ class _Progress:
         with location.open() as reader:
             head = reader.read(start, min(size - start, HEADER_SIZE))
         length = LENGTH.unpack_from(head)[0] if len(head) == HEADER_SIZE else None
-        if length is not None and (head != header(length) or start + HEADER_SIZE + length + CHECKSUM.size <= size):
+        could_be_record = length is None or (length <= MAX_PAYLOAD and head == header(length))
+        if not could_be_record or start + HEADER_SIZE + (length or 0) + CHECKSUM.size <= size:
             yield Damage(str(location), start, size, DAMAGED)
         elif not self.has_grown:
             yield Damage(str(location), start, size, _UNFINISHED)

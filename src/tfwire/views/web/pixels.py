@@ -46,7 +46,8 @@ def _reduced(x: NDArray[Any], sizes: Index, ys: Sequence[NDArray[Any]], low: flo
     """Each curve of `sizes` has at least one point."""
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = x - low
-        scaled *= columns / (high - low) if high > low else 0
+        # Columns 0 and `columns` + 1 are outside the window, and its upper end is inside.
+        scaled *= columns * (1 - 1e-12) / (high - low) if high > low else 0
         scaled += 1
         column = np.clip(scaled, 0, columns + 1, out=scaled).astype(np.int16)
     # A visit is a curve's points in a row that fall into one column.
