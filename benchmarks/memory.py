@@ -1,6 +1,8 @@
-"""Memory logs against protobuf's text parser, and a large profile against the protobuf runtime."""
+"""Memory logs against protobuf's text parser, a profile against its runtime, and the cost of recording lines."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 from google.protobuf import text_format
@@ -14,6 +16,34 @@ from tfwire.protos.profiler import XSpace
 LINES = 1_000_000
 # The peer takes minutes for the whole log, and as long for each line.
 PEER_LINES = 50_000
+PROGRAM = """
+import time
+import keras, numpy as np, tensorflow as tf
+
+x, y = np.ones((256, 64), "f4"), np.ones((256, 1), "f4")
+model = keras.Sequential([keras.Input((64,)), *(keras.layers.Dense(n, "relu") for n in (64, 64, 64, 64, 1))])
+model.compile("adam", "mse")
+
+def step(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(model(x) ** 2)
+    model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+def tiny_ops(x=tf.ones(8)):
+    for _ in range(10_000):
+        x = tf.nn.relu(x + x)
+
+function, batch = tf.function(step), tf.constant(x)
+for name, work in {
+    "eager training": lambda: [step(batch) for _ in range(30)],
+    "tf.function": lambda: [function(batch) for _ in range(60)],
+    "Keras fit": lambda: model.fit(x, y, epochs=6, verbose=0),
+    "only tiny eager ops": tiny_ops,
+}.items():
+    start = time.perf_counter()
+    work()
+    print(f"{name}:{time.perf_counter() - start}")
+"""
 RECORD = re.compile(r"__LOG_MEMORY__ (\w+) \{ goo.gle/\w+ (.*) \}")
 
 
@@ -44,9 +74,9 @@ def logs(folder):
     assert trace.allocations["allocated_bytes"][: len(sizes)].to_pylist() == sizes
     theirs *= lines / PEER_LINES
     size = f"{lines:,} lines, {path.stat().st_size / 1e6:.0f} MB"
-    versus(f"read_memory, {size}", ours, "text_format", theirs, required=20)
+    versus(f"read_memory, {size}", ours, "text_format", theirs, required=50)
     seconds, memory = command(TFWIRE, "memory", path)
-    versus("tfwire memory, the same", seconds, "text_format", theirs, required=20)
+    versus("tfwire memory, the same", seconds, "text_format", theirs, required=50)
     figure("  its peak memory", memory / 1e6, "MB")
     seconds, count = best(lambda: sum(1 for _ in read_memory_records(path)), repeat=1)
     assert count == lines
@@ -61,10 +91,10 @@ def logs(folder):
     _, padded = command(TFWIRE, "memory", path, repeat=1)
     figure(f"  peak memory, {path.stat().st_size / 1e6:,.0f} MB with no more allocations", padded / 1e6, "MB")
 
-    for name, eager, steps in (("function", False, 530), ("eager", True, 840)):
-        lines, peak = write_log(path, train(Run(), steps, 100, leak, eager))
+    for name, eager, steps in (("function", False, 530), ("eager", True, 720)):
+        lines, peak = write_log(path, train(Run(), steps, 100, leak, eager, marked=True))
         seconds, trace = best(lambda: tfwire.read_memory(path))
-        check(trace, peak, ["(unknown)" if eager else "model/block_0/conv"])
+        check(trace, peak, ["Conv2D" if eager else "model/block_0/conv"])
         figure(f"read_memory, {lines:,} lines of `record`, {name}", seconds, "s")
     write_log(path, train(Run()))
     figure("tfwire memory, a small log", command(TFWIRE, "memory", path)[0], "s")
@@ -95,6 +125,20 @@ def profile(folder):
     figure("  its peak memory", memory / 1e6, "MB")
 
 
+def recording(folder):
+    """The program times itself, since importing TensorFlow takes as long either way and would hide the cost."""
+    (script := folder / "train.py").write_text(PROGRAM)
+    times = {}
+    for flags in 2 * [(), ("--no-lines",)]:
+        record = [TFWIRE, "record", *flags, "--force", "-o", folder / "record.log", "--", sys.executable, script]
+        lines = subprocess.run(record, check=True, capture_output=True, text=True).stdout.splitlines()
+        for name, seconds in (line.split(":") for line in lines):
+            times.setdefault(name, {}).setdefault(flags, []).append(float(seconds))
+    for name, own in times.items():
+        figure(f"record with lines / without, {name}", min(own[()]) / min(own["--no-lines",]), "x", under=1.5)
+
+
 def run(folder):
+    recording(folder)
     logs(folder)
     profile(folder)

@@ -145,7 +145,7 @@ def test_two_dumps_in_one_stream(case, cases, read):
 def test_xlas_list_says_more_than_the_dump_before_it(case, cases, read):
     text = (cases / "dumps/xla-peak-buffers.log").read_text("utf-8").replace("9663676416", str(3 * MIB))
     (event,) = read(failing().text().decode() + text).oom
-    assert (event.cause, event.holders) == ("full", case("xla-peak-buffers").oom[0].holders)
+    assert (event.cause, event.holders) == ("too_large", case("xla-peak-buffers").oom[0].holders)
     assert "dot_general) needs 8.0 GiB" in event.answer
 
 

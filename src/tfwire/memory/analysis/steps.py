@@ -163,10 +163,10 @@ def _at_calls(ledger: Ledger, chosen: Array) -> Loop:
     """A step for each of these calls, which starts with the call's first allocation."""
     rows, positions = ledger.rows, ledger.program.calls.position
     # A tf.data thread may make a call's input long before the call.
-    own = np.flatnonzero(rows.start > pick(positions, rows.call - 1, 0))
+    own = np.flatnonzero(rows.start > pick(positions, np.maximum(rows.call - 1, -1), 0))
     starts = pick(rows.start[own], lookup(rows.call[own], chosen), positions[chosen])
     inside = np.flatnonzero(in_step(rows.step))[::-1]
-    return Loop(pick(rows.step[inside], lookup(rows.call[inside], chosen), NO_STEP), starts)
+    return Loop(pick(rows.step[inside], lookup(rows.call[inside], chosen), NO_STEP), np.maximum.accumulate(starts))
 
 
 def _loop_on_line(ledger: Ledger, span: Array, stack: int) -> Loop | None:

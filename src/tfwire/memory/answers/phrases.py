@@ -50,9 +50,9 @@ def _size_of(holder: Holder | CodeLine) -> str:
 
 
 def _largest_lines(lines: Sequence[CodeLine], holders: Sequence[Holder], verb: str) -> Iterator[str]:
-    parts = [(place(None if line.owners[1:] else line.owners[0], line.line), line) for line in lines]
-    others = [(short(one.owner), one) for one in holders[:3] if not one.line and one.owner != UNKNOWN]
-    yield "; ".join(f"{name} {verb} {_size_of(held)}" for name, held in (*parts, *others)) + "."
+    parts = [(place(None if line.owners[1:] else line.owners[0], line.line), _size_of(line)) for line in lines]
+    parts += [(short(one.owner), _size_of(one)) for one in holders[:3] if not one.line and one.owner != UNKNOWN]
+    yield "; ".join(f"{name} {verb} {size}" for name, size in parts) + "."
     # One line, such as a call of Keras's `fit`, can stand for many ops.
     if lines[0].owners[1:] and (ops := [one for one in holders if one.line == lines[0].line][:2]):
         named = listed([f"{short(one.owner)} ({_size_of(one)})" for one in ops])

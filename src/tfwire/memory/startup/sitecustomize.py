@@ -43,10 +43,24 @@ _GENERATED = "__autograph_generated_file"
 _RESERVED = str.maketrans("|<\r\n", "_(__")
 
 
+class _Thread(threading.local):
+    """Asking the system for a thread's number is slow, so each thread asks once."""
+
+    def __init__(self) -> None:
+        self.number = getattr(threading, "get_native_id", int)()
+
+
+_THREAD = _Thread()
+
+
 def _write(text: str) -> None:
-    thread = getattr(threading, "get_native_id", int)()
     # One write keeps the marker whole among the lines of TensorFlow's threads.
-    os.write(2, f"I0000 00:00:{time.time():.6f} {thread} tfwire] {text}\n".encode(errors="replace"))
+    os.write(2, f"I0000 00:00:{int(time.time())}.0 {_THREAD.number} tfwire] {text}\n".encode("utf-8", "replace"))
+
+
+@functools.lru_cache(4096)
+def _tensor_text(dtype: str, shape: tuple[int, ...]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
 
 
 class _Stacks:
@@ -54,7 +68,8 @@ class _Stacks:
 
     def __init__(self) -> None:
         self.start_folder = os.getcwd()
-        self.described: dict[tuple[Any, ...], tuple[str, str]] = {}
+        # Hashing code is slow, so a stack goes by the ids of its code, which is kept so that they are not reused.
+        self.described: dict[tuple[int, ...], tuple[str, str, list[CodeType]]] = {}
         self.layers: dict[str, int] = {__file__: _TENSORFLOW}
         # For each file that AutoGraph generated, the original file and line of each of its lines.
         self.source_maps: dict[str, dict[int, tuple[str, int]]] = {}
@@ -93,17 +108,19 @@ class _Stacks:
 
     def describe(self) -> tuple[str, str]:
         frames: list[FrameType] = []
-        key: list[CodeType | int] = []
+        key: list[int] = []
         frame, layers = sys._getframe(1).f_back, self.layers
         entry = sys._getframe()
         while frame:
             code = frame.f_code
-            layer = layers[code.co_filename] if code.co_filename in layers else self.layer_of(code.co_filename)
+            layer = layers.get(code.co_filename)
+            if layer is None:
+                layer = self.layer_of(code.co_filename)
             if layer <= _KERAS:
                 entry = frame
             if layer != _TENSORFLOW:
                 frames.append(frame)
-                key += code, frame.f_lasti
+                key += id(code), frame.f_lasti
             frame = frame.f_back
         # Keeping the outermost frame of Keras or TensorFlow, to know it again, would keep its tensors. So it is
         # marked, with a flag that only a debugger reads.
@@ -113,7 +130,8 @@ class _Stacks:
         if not known:
             if len(self.described) > _MOST_STACKS:
                 self.described.clear()
-            known = self.described[tuple(key)] = self.spelled([self.original(frame) for frame in frames])
+            context, lines = self.spelled([self.original(frame) for frame in frames])
+            known = self.described[tuple(key)] = context, lines, [frame.f_code for frame in frames]
         return "+" * is_first + known[0], known[1]
 
     def spelled(self, places: list[tuple[str, int]]) -> tuple[str, str]:
@@ -132,13 +150,14 @@ def _install() -> None:
     errors = sys.modules.get("tensorflow.python.framework.errors_impl")
     is_taping = getattr(sys.modules.get("tensorflow.python.eager.record"), "could_possibly_record", bool)
     stacks = _Stacks()
+    os.register_at_fork(after_in_child=_THREAD.__init__)  # type: ignore[misc]
 
     def mark(event: str, op: str, outputs: Any = (), graph: Any = None) -> None:
         try:
             context, lines = stacks.describe()
             if graph is not None:
                 context = getattr(graph, "name", "").replace("|", "_")
-            tensors = " ".join([f"{one.dtype.name}{list(one.shape)}".replace(" ", "") for one in outputs])
+            tensors = " ".join([_tensor_text(one.dtype.name, one._shape_tuple()) for one in outputs])
             _write(f"{event}|{op}|{context}|{tensors}|{lines}")
         except Exception:
             # The op goes without a line, and the program runs on.
