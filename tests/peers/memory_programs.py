@@ -1,4 +1,7 @@
-"""Small TensorFlow programs to record. Usage: memory_programs.py NAME; prints the allocator's own peak."""
+"""Small TensorFlow programs that keep each step's features.
+
+Usage: memory_programs.py NAME; prints the allocator's own peak.
+"""
 
 import sys
 
@@ -29,22 +32,15 @@ def conv_net():
     return step
 
 
-def train(step, keep=0):
+def train(step):
     x, y, kept = tf.constant(images), tf.constant(labels), []
     for _ in range(STEPS):
-        kept += [step(x, y)][:keep]
-
-
-def keras():
-    layers = tf.keras.layers
-    model = tf.keras.Sequential([layers.Conv2D(16, 3, activation="relu"), layers.Flatten(), layers.Dense(10)])
-    model.compile("adam", tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=False)
-    model.fit(images, labels, batch_size=16, epochs=3, validation_data=(images, labels), verbose=0)
+        kept.append(step(x, y))
 
 
 def profile():
     with tf.profiler.experimental.Profile(sys.argv[2]):
-        train(conv_net(), keep=1)
+        train(conv_net())
 
 
 def out_of_memory():
@@ -53,12 +49,9 @@ def out_of_memory():
 
 
 PROGRAMS = {
-    "eager": lambda: train(conv_net()),
-    "function": lambda: train(tf.function(conv_net())),
-    "xla": lambda: train(tf.function(conv_net(), jit_compile=True)),
-    "keras": keras,
-    "leak": lambda: train(tf.function(conv_net()), keep=1),
-    "xla-leak": lambda: train(tf.function(conv_net(), jit_compile=True), keep=1),
+    "eager-leak": lambda: train(conv_net()),
+    "leak": lambda: train(tf.function(conv_net())),
+    "xla-leak": lambda: train(tf.function(conv_net(), jit_compile=True)),
     "profile": profile,
     "out-of-memory": out_of_memory,
 }

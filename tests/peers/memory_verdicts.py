@@ -173,8 +173,8 @@ def leaking_search_loop():
 def leaking_function_made_in_a_loop():
     table, functions = random.random((64, 1024), np.float32), []
     for _ in range(6):
-        functions.append(tf.function(lambda x: tf.reduce_sum(x @ table)))  # leaking_function_made_in_a_loop
-        functions[-1](tf.constant(X))
+        functions.append(tf.function(lambda x: tf.reduce_sum(x @ table)))
+        functions[-1](tf.constant(X))  # leaking_function_made_in_a_loop
 
 
 @leaks(64 * KIB)
@@ -184,6 +184,107 @@ def leaking_dataset_elements():
     for batch in data:  # leaking_dataset_elements
         step(batch[0], Y[:64])
         seen.append(batch)
+
+
+@healthy
+def healthy_gan_with_a_replay_buffer():
+    generator = keras.Sequential([keras.Input((64,)), keras.layers.Dense(64)])
+    critic, optimizers, replay = network(), [keras.optimizers.RMSprop() for _ in range(2)], []
+
+    def descend(model, optimizer, loss):
+        with tf.GradientTape() as tape:
+            value = loss()
+        optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
+
+    @tf.function
+    def train_critic(fake):
+        descend(critic, optimizers[0], lambda: tf.reduce_mean(critic(fake) - critic(X)))
+
+    @tf.function
+    def train_generator(noise):
+        descend(generator, optimizers[1], lambda: -tf.reduce_mean(critic(generator(noise))))
+
+    for step in range(30):
+        noise = tf.random.normal((128, 64))
+        replay = [*replay[-7:], generator(noise)]
+        train_critic(replay[random.integers(len(replay))])
+        if step % 3 == 0:
+            train_generator(noise)
+
+
+@healthy
+def healthy_sequences_of_many_lengths():
+    lengths = random.integers(4, 60, 96)
+    data = tf.data.Dataset.from_tensor_slices(lengths).map(lambda length: (tf.ones((length, 64)), tf.zeros(1)))
+    layers = [keras.layers.Conv1D(64, 3, padding="same"), keras.layers.GlobalMaxPool1D(), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((None, 64)), *layers])
+    model.compile("adam", "mse")
+    stopping = keras.callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)
+    model.fit(data.shuffle(32).padded_batch(8).prefetch(4), epochs=3, callbacks=[stopping], verbose=0)
+
+
+@healthy
+def healthy_xla_fit_then_predictions_each_epoch():
+    model = compiled(jit_compile=True)
+    for _ in range(5):
+        model.fit(X, Y, batch_size=32, verbose=0)
+        model.predict(X, batch_size=32, verbose=0)
+
+
+@healthy
+def healthy_ensemble_with_accumulated_gradients():
+    models = [network(128, depth=2) for _ in range(5)]
+    for _ in range(2):
+        for model in models:
+            total = [tf.zeros_like(weight) for weight in model.trainable_weights]
+            for part in np.split(X, 4):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean(model(part) ** 2)
+                total = list(map(tf.add, total, tape.gradient(loss, model.trainable_weights)))
+            for weight, gradient in zip(model.trainable_weights, total, strict=True):
+                weight.assign_sub(0.01 * gradient)
+
+
+@leaks(64 * 512 * 4 + 512 * 4 * 2)
+def leaking_gradients_every_third_step():
+    model, history = network(512), []
+    for step in range(21):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(X) - Y) ** 2)
+        gradients = tape.gradient(loss, model.trainable_weights)  # leaking_gradients_every_third_step
+        if step % 3 == 0:
+            history.append(gradients)
+
+
+@leaks(2 * (64 * 512 * 4 + 512 * 4 * 2))
+def leaking_optimizer_for_each_round():
+    model, optimizers = network(512), []
+    for _ in range(5):
+        optimizers.append(keras.optimizers.Adam())
+        model.compile(optimizers[-1], "mse", jit_compile=True)
+        model.fit(X, Y, batch_size=32, epochs=2, verbose=0)  # leaking_optimizer_for_each_round
+
+
+@leaks(128 * KIB)
+def leaking_predictions_kept_as_tensors():
+    model, scores = keras.Sequential([keras.Input((64,)), keras.layers.Dense(256)]), {}
+    for day in range(7):
+        predictions = model.predict(X, batch_size=32, verbose=0)
+        scores[day] = tf.nn.softmax(predictions)  # leaking_predictions_kept_as_tensors
+
+
+@leaks(32 * KIB)
+def leaking_cached_dataset_for_each_epoch():
+    """Each cache fills by one batch in each step, so the period is a step."""
+
+    def example(_):
+        return tf.random.normal((128, 64))  # leaking_cached_dataset_for_each_epoch
+
+    step, datasets = tf.function(training_step()), []
+    for _ in range(5):
+        datasets.append(tf.data.Dataset.range(8).map(example).cache())
+        for batch in datasets[-1]:
+            step(batch, Y)
 
 
 if __name__ == "__main__":
