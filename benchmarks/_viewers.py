@@ -137,6 +137,7 @@ class TensorBoard(Viewer):
         self.wait_until(self._has_scalars)
         tab.goto(self.url, wait_until="commit")
         drawn = """[...document.querySelectorAll("scalar-card")].some((card) =>
-            card.querySelector("line-chart") && !card.querySelector("mat-spinner") && card.querySelector("tb-data-table-content-row"))"""
+            card.querySelector("line-chart") && !card.querySelector("mat-spinner")
+            && card.querySelector("tb-data-table-content-row"))"""
         found = run_in(tab, f"return until(() => {drawn}, {patience}).then(() => true, () => false)")
         return self.seconds if found else None

@@ -18,7 +18,7 @@ def test_several_paths_make_one_page(cli, folder):
         "report", "logs", EXAMPLES / "checkpoint/ckpt-300", EXAMPLES / "memory.log.gz", "--title", "<T>"
     )
     assert (status, out) == (0, "") and err.endswith("iB): 1 run, 1 checkpoint, 1 memory record\n")
-    assert b"<h1>&lt;T&gt;</h1>" in (folder / "report.html").read_bytes()
+    assert b"<title>&lt;T&gt;" in (folder / "report.html").read_bytes()
 
 
 def test_an_earlier_page_needs_force(cli, folder):

@@ -62,7 +62,7 @@ def test_a_file_that_is_replaced_or_shortened(tmp_path):
     follower = Follower(tmp_path)
 
     def replace(numbers):
-        logs.write(tmp_path, logs.curve("x", numbers), "aside").rename(tmp_path / logs.NAME)
+        logs.write(tmp_path, logs.curve("x", numbers), "aside").replace(tmp_path / logs.NAME)
         return steps(follower)
 
     assert replace([1, 2, 3]) == [1, 2, 3]

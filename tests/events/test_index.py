@@ -1,4 +1,6 @@
+import errno
 import gc
+import os
 import random
 import shutil
 import threading
@@ -173,11 +175,9 @@ def test_damage_is_held_for_as_long_as_it_is_there(tmp_path):
 
 
 def test_a_folder_that_cannot_be_listed_keeps_its_runs(tmp_path, monkeypatch):
-    from tfwire.files import local
-
     logs.write(tmp_path / "a", logs.curve("x", [1]))
     (live := index_of(tmp_path)).update()
-    scandir = local.os.scandir
+    scandir = os.scandir
 
     def refuse(path):
         if str(path).endswith("/a"):
@@ -185,23 +185,37 @@ def test_a_folder_that_cannot_be_listed_keeps_its_runs(tmp_path, monkeypatch):
         return scandir(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(local.os, "scandir", refuse)
+        patch.setattr(os, "scandir", refuse)
         assert problems(live) == ["0-0 unreadable: Input/output error"] and steps(live) == [("a", 1)]
     assert problems(live) == []
 
 
-def test_a_forbidden_file_is_named_and_tried_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])
+@pytest.mark.parametrize("known", [False, True])
+def test_a_file_that_fails_is_named_and_tried_again_and_hides_no_other(tmp_path, monkeypatch, number, known):
     monkeypatch.setattr(changes, "_RETRY_SECONDS", 0)
-    logs.write(tmp_path, logs.curve("x", [1]))
-    live = index_of(tmp_path)
+    live, files = index_of(tmp_path), [logs.write(tmp_path / run, []) for run in ("bad", "good")]
+    if known:
+        live.update()
+    for file in files:
+        append(file, records(logs.curve("x", [1])))
 
-    def refuse(self, *_):
-        raise self.failure(PermissionError(13, "Permission denied"))
+    def refusing(method):
+        def refuse(self, *arguments):
+            if "/bad/" in self.path:
+                raise self.failure(OSError(number, "refused"))
+            return method(self, *arguments)
+
+        return refuse
 
     with monkeypatch.context() as patch:
-        patch.setattr(LocalLocation, "read_into", refuse)
-        assert problems(live) == problems(live) == ["0-79 unreadable: Permission denied"]
-    assert problems(live) == [] and steps(live) == [(".", 1)]
+        for name in ("open", "read_into"):
+            patch.setattr(LocalLocation, name, refusing(getattr(LocalLocation, name)))
+        assert problems(live) == problems(live) == [f"{40 * known}-79 unreadable: refused"]
+        assert steps(live) == [("good", 1)]
+    assert problems(live) == [] and steps(live) == [("bad", 1), ("good", 1)]
+    os.utime(files[0], (1, 1))
+    assert steps(live) == [("bad", 1), ("good", 1)]
 
 
 def test_hyperparameters_come_and_go_with_their_files(tmp_path):

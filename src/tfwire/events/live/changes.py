@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
@@ -89,8 +89,8 @@ class Watcher:
         self._unreadable, self._told = DamageLog(), set[Damage]()
         # By file. A tail may yet be completed, so it is kept apart from the damage that is certain.
         self._damage, self._tails = dict[str, list[Damage]](), dict[str, list[Damage]]()
-        # When to try a forbidden file again. Allowing it changes neither its size nor its version.
-        self._retries: dict[str, float] = {}
+        # The files that could not be read: why, and when to try again. A cure changes neither size nor version.
+        self.failures: dict[str, tuple[AccessError, float]] = {}
 
     def interval(self, chosen: float | None, usual: float) -> float:
         """The seconds between two polls. Unless the user has chosen, remote stores get the pause that they ask for."""
@@ -112,18 +112,31 @@ class Watcher:
 
         With `sparing`, looks at a large local folder are left out so that idle polls stay cheap.
         """
-        for name in [name for name, due in self._retries.items() if due <= time.monotonic()]:
+        for name in [name for name, (_, due) in self.failures.items() if due <= time.monotonic()]:
             self._progress[name].state = None
-            del self._retries[name]
         tried = None
         while any(changes := self._compare(self._look(sparing and tried is None))):
             try:
                 return take(changes)
-            except AccessError:
-                # A file that changed under the read is no failure, so this gives up only if nothing has changed.
+            except AccessError as error:
+                # A file that changed under the read is no failure, so it counts only if nothing has changed.
                 if changes.files == tried:
-                    raise
+                    failed = [file for file in changes.files if str(error).startswith(f"{file.location}: ")]
+                    if not failed:
+                        raise
+                    self._pass_over(failed[0], error)
                 tried = changes.files
+
+    def _pass_over(self, file: EventFile, error: AccessError) -> None:
+        """One file that fails must not hide the others."""
+        log, progress = DamageLog(self._strict), self._progress[file.name]
+        log.add_unreadable(file.location, error, progress.offset, file.size)
+        self._damage[file.name] = self._damage_so_far(file.name) + log.found
+        self.failures[file.name], progress.state = (error, time.monotonic() + _RETRY_SECONDS), (file.size, file.version)
+
+    def _damage_so_far(self, name: str) -> list[Damage]:
+        """What lies past a file's offset is read again, and would be reported twice."""
+        return [one for one in self._damage.get(name, ()) if one.stop <= self._progress[name].offset]
 
     def _look(self, sparing: bool) -> list[EventFile] | None:
         """The files as they are now, or None if they seem to be as they were."""
@@ -178,14 +191,19 @@ class Watcher:
             return changes
         for file in files:
             if (progress := known.get(file.name)) is None or progress.state != (file.size, file.version):
-                with suppress(MissingFileError):  # The next look will find it gone.
+                try:
                     continued = progress is not None and progress.is_continued_by(file)
+                except MissingFileError:
+                    pass  # The next look will find it gone.
+                except AccessError as error:
+                    self._pass_over(file, error)
+                else:
                     changes.files.append(file)
                     changes.starts.append(progress.offset if progress and continued else 0)
                     changes.replaced.extend([file.name] if progress and not continued else [])
         changes.gone.extend(sorted(known.keys() - {file.name for file in files}))
         for name in (*changes.gone, *changes.replaced):
-            for by_name in (known, self._damage, self._tails, self._retries):
+            for by_name in (known, self._damage, self._tails, self.failures):
                 by_name.pop(name, None)
         for file in changes.files:
             progress = known.setdefault(file.name, _Progress(file))
@@ -198,18 +216,15 @@ class Watcher:
         log, progress = DamageLog(self._strict), [self._progress[file.name] for file in changes.files]
         reader = ChunkReader(changes.files, log, changes.starts, growing=self._listing is None)
         for name in self._damage.keys() & {file.name for file in changes.files}:
-            # What lies past the offset is read again, and would be reported twice.
-            self._damage[name] = [one for one in self._damage[name] if one.stop <= self._progress[name].offset]
+            self._damage[name] = self._damage_so_far(name)
         try:
             with closing(selection.scan_batches(reader)) as batches:
                 for batch in batches:
                     counts, checksums = batch.chunk.counts, batch.parsed.records.checksums
                     lasts = checksums[counts.cumsum()[counts > 0] - 1].tolist()
                     for number, checksum in zip(batch.chunk.pieces.file[counts > 0].tolist(), lasts, strict=True):
-                        progress[number].offset, progress[number].anchor = (
-                            reader.reached[number],
-                            CHECKSUM.pack(checksum),
-                        )
+                        progress[number].offset = reader.reached[number]
+                        progress[number].anchor = CHECKSUM.pack(checksum)
                     yield batch
         finally:
             names = {str(file.location): file.name for file in changes.files if log.found}
@@ -217,10 +232,11 @@ class Watcher:
                 self._damage.setdefault(names[damage.file], []).append(damage)
         for number, (file, known) in enumerate(zip(changes.files, progress, strict=True)):
             self._tails.pop(file.name, None)
-            if number in reader.failures:
+            self.failures.pop(file.name, None)
+            if error := reader.failures.get(number):
                 # One that has gone is dropped by the next look, unless it is back by then.
-                is_gone = isinstance(reader.failures[number], MissingFileError)
-                self._retries[file.name] = time.monotonic() + (0 if is_gone else _RETRY_SECONDS)
+                pause = 0 if isinstance(error, MissingFileError) else _RETRY_SECONDS
+                self.failures[file.name] = error, time.monotonic() + pause
             elif self._lenient and known.offset < file.size:
                 self._tails[file.name] = list(known.tail())
             known.state = file.size, file.version

@@ -93,10 +93,10 @@ class _Contents:
         wanted = listing if choices.runs.everything else with_their_parts(listing, choices.runs)
         watcher = Watcher(wanted, strict=self._strict)
         index = LiveIndex(watcher, tags=None if choices.tags.everything else choices.tags.patterns)
-        try:
-            index.update()
-        except AccessError as error:
-            self.leave_out(error)
+        index.update()
+        if len(watcher.failures) == len(wanted.files) > 0:
+            for error, _ in watcher.failures.values():
+                self.leave_out(error)
             return LiveIndex(watcher).snapshot
         watcher.warn()
         choices.tags.require_matches("tag", index.snapshot.tags, listing.where)
