@@ -152,7 +152,8 @@ def test_to_torch_and_back(tmp_path, version, file, name):
         done.path, tmp_path / "back" / os.path.basename(template), like=template, layers=layers
     ).path
     if file == "export":
-        found = tf.nest.flatten(tf.saved_model.load(back).serve(inputs if len(inputs) > 1 else inputs[0]))
+        restored = tf.saved_model.load(back)
+        found = tf.nest.flatten(restored.serve(inputs if len(inputs) > 1 else inputs[0]))
     else:
         load(model, back, file)
         found = outputs_of(model, inputs)

@@ -68,16 +68,16 @@ class Checkpoint(Mapping[str, Array]):
         if self.reader.mmap:
             for array in arrays.values():
                 array.flags.writeable = False
-        return {name: arrays[name] for name in wanted}
+        return arrays if list(arrays) == wanted else {name: arrays[name] for name in wanted}
 
     def stream(self, names: Iterable[str] | None = None) -> Iterator[tuple[str, Array]]:
         """Each name with its array, reading ahead only as far as a few megabytes of small tensors."""
         return Tensors(self.reader.info, self.load).stream(self._wanted(names))
 
     def _wanted(self, names: Iterable[str] | None) -> list[str]:
-        wanted = list(
-            self.reader.info if names is None else dict.fromkeys([names] if isinstance(names, str) else names)
-        )
+        if names is None:
+            return list(self.reader.info)
+        wanted = list(dict.fromkeys([names] if isinstance(names, str) else names))
         for name in wanted:
             if name not in self.reader.info:
                 raise unknown_name("tensor", str(name), self.reader.info, self.location)

@@ -34,7 +34,7 @@ def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
 
 def row_major(array: Array) -> Array:
     """Copy a large transposed array in narrow strips. In one go, NumPy would miss the cache on every element."""
-    if array.ndim < 2 or array.size < _TASK or abs(array.strides[-1]) <= abs(array.strides[-2]):
+    if array.size < _TASK or array.ndim < 2 or abs(array.strides[-1]) <= abs(array.strides[-2]):
         return array
     result = np.empty(array.shape, array.dtype)
     for start in range(0, array.shape[-1], _STRIP):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from itertools import pairwise
+from functools import lru_cache
+from itertools import filterfalse, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,10 +31,13 @@ Slicing: TypeAlias = int | Sequence[slice | tuple[slice, ...]]
 _FOREIGN_SUFFIXES = {".pt", ".pth", ".bin", ".onnx", ".tflite", ".pb", ".npy", ".pkl"}
 
 
-# NumPy works out the name of a dtype anew each time, which is slow.
-@cache
-def _dtype_of(dtype: np.dtype[Any]) -> dtypes.DType:
-    return E8M0 if dtype.name == E8M0.name else dtypes.from_numpy(dtype)
+# NumPy works out the name of a dtype anew each time, which is slow, and most tensors share their shape with others.
+@lru_cache(maxsize=1024)
+def _describe(shape: Shape, dtype: np.dtype[Any]) -> TensorInfo:
+    # TensorFlow's quantised arrays have one field, which is named after the type.
+    if len(fields := dtype.names or ()) == 1 and fields[0].startswith("q") and fields[0] in dtypes.BY_NAME:
+        return TensorInfo.of(shape, dtypes.BY_NAME[fields[0]])
+    return TensorInfo.of(shape, E8M0 if dtype.name == E8M0.name else dtypes.from_numpy(dtype))
 
 
 def files_of(checkpoints: Iterable[Checkpoint]) -> list[Location]:
@@ -104,9 +107,16 @@ class Target:
         for member in [self.location, *self._writer.members(self.location)]:
             refuse_overlap(member, files)
 
-    def obstacle(self, name: str, tensors: Tensors) -> str | None:
-        """What it is about a tensor that the format cannot hold, if anything."""
-        return self._writer.obstacle(name, tensors) if self._writer.holds_name(name) else "such a name"
+    def obstacles(self, tensors: Tensors) -> dict[str, str]:
+        """The tensors that the format cannot hold, each with what it is about them."""
+        # Except for strings, the answer is the same for all tensors of one dtype.
+        examples = {info.dtype: name for name, info in tensors.info.items()}
+        doubtful = {
+            dtype for dtype, name in examples.items() if dtype == "string" or self._writer.obstacle(name, tensors)
+        }
+        names = [name for name, info in tensors.info.items() if info.dtype in doubtful] if doubtful else []
+        found = {name: obstacle for name in names if (obstacle := self._writer.obstacle(name, tensors))}
+        return found | dict.fromkeys(filterfalse(self._writer.holds_name, tensors.info), "such a name")
 
     def write(
         self,
@@ -130,13 +140,13 @@ def with_graph(tensors: Tensors, graph: bytes) -> Tensors:
 
 
 def _prepare(value: Any) -> tuple[Array, TensorInfo]:
-    array = to_array(value)
-    # TensorFlow's quantised arrays have one field, which is named after the type.
-    if len(fields := array.dtype.names or ()) == 1 and fields[0].startswith("q") and fields[0] in dtypes.BY_NAME:
-        dtype = dtypes.BY_NAME[fields[0]]
-        return array[fields[0]].astype(dtype.numpy, copy=False), TensorInfo.of(array.shape, dtype)
-    if (dtype := _dtype_of(array.dtype)) is not dtypes.STRING:
-        return array, TensorInfo.of(array.shape, dtype)
+    array = value if type(value) is np.ndarray else to_array(value)
+    info = _describe(array.shape, array.dtype)
+    if info.dtype[0] == "q":
+        return array[info.dtype].astype(info.type.numpy, copy=False), info
+    if info.dtype != "string":
+        return array, info
+    dtype = dtypes.STRING
     # NumPy's fixed-width strings drop trailing zero bytes.
     array = (array if isinstance(value, np.ndarray) else np.asarray(value, object)).astype(object, copy=False)
     with suppress(TypeError):  # Unless all are bytes already.
@@ -205,9 +215,8 @@ def save_checkpoint(
     """
     target = Target(prefix, storage_options, version=version, shards=shards, overwrite=overwrite, state_file=state_file)
     where, prepared = target.location, _as_tensors(tensors, target.location)
-    for name in prepared.info:
-        if obstacle := target.obstacle(name, prepared):
-            raise TfwireError(f"{where}: tensor {name!r}: {target.format} cannot hold {obstacle}")
+    for name, obstacle in target.obstacles(prepared).items():
+        raise TfwireError(f"{where}: tensor {name!r}: {target.format} cannot hold {obstacle}")
     if slices and not target.format.is_tensorflow:
         raise UsageError(f"{where}: {target.format} has no slices")
     slicing = {}

@@ -41,6 +41,8 @@ class CheckpointPath(NamedTuple):
 def _holds_checkpoint(file: Entry) -> bool:
     """Look into a file whose name does not settle it. What is left of a damaged checkpoint counts too."""
     name, suffix = file.location.name, recognize.suffix_of(file.location.name)
+    if recognize.is_table(file):
+        return True
     head = recognize.head_of(file)
     if placeholder(head) or not head:
         return suffix in (INDEX, ".ckpt") or bool(head and (V1_SHARD.fullmatch(name) or suffix == ".pb"))
@@ -48,7 +50,7 @@ def _holds_checkpoint(file: Entry) -> bool:
         return bool(_KERAS_MARKS.search(recognize.head_of(file, 8192)))
     if suffix == ".pb":
         return recognize.is_graph(head)
-    return bool(_V1_START.match(head)) or recognize.is_table(file)
+    return bool(_V1_START.match(head))
 
 
 def names_in(folder: Location, files: dict[str, Entry], any_name: bool) -> dict[str, str | None]:

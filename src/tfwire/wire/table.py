@@ -14,18 +14,26 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
+from operator import lt
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfwire.errors import DamagedFileError, LimitError
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.magic import TABLE_MAGIC
-from tfwire.wire.varint import decode_varint, encode_varint
+from tfwire.wire.varint import decode_varint, encode_varint, encode_varints
+
+Piece: TypeAlias = bytes | memoryview
+Value: TypeAlias = bytes | tuple[Piece, ...]
 
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
 BLOCK_SIZE, RESTART_INTERVAL = 256 << 10, 16
-_COPIED_SIZE, _WRITE_STEP = 16 << 10, 2 << 20
+_COPIED_SIZE, _WRITE_STEP, _SMALL_STEP = 16 << 10, 2 << 20, 256
 
 # One protobuf message of the largest size, and what may share its block. Stored or decompressed.
 MAX_BLOCK_SIZE = 2**31 + 2**20
@@ -79,31 +87,57 @@ def unpack_block(stored: memoryview, offset: int, crc: int | None = None) -> mem
         raise DamagedFileError(f"the block at byte {offset:,} is not valid Snappy") from None
 
 
-def block_entries(block: memoryview) -> dict[bytes, slice]:
-    """The keys of a block, in order, and where in it their values are."""
+class Entries(NamedTuple):
+    """Keys in ascending order, and where the value of each starts and ends."""
+
+    keys: list[bytes]
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+
+
+def _entry_heads(block: bytes | memoryview) -> NDArray[np.int64]:
+    """For each entry, where its key's tail starts and its three numbers. This loop runs once for each tensor."""
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
-    entries: dict[bytes, slice] = {}
-    key, position, allowance = b"", 0, MAX_KEY_RATIO * len(block)
+    position, tails, long_heads = 0, list[int](), dict[int, list[int]]()
     while position < end:
         # The restart count follows, so there are three bytes to take.
-        shared, unshared, size = block[position : position + 3]
-        if (shared | unshared | size) < 0x80:
+        if (block[position] | (unshared := block[position + 1]) | (size := block[position + 2])) < 0x80:
             position += 3
         else:
             shared, position = decode_varint(block, position)
             unshared, position = decode_varint(block, position)
             size, position = decode_varint(block, position)
-        start = position + unshared
-        previous, key = key, key[:shared] + block[position:start]
-        position = start + size
-        if shared > len(previous) or (key <= previous and entries):
-            raise DamagedFileError(f"the keys of a block are out of order after {previous[:200]!r}")
-        if (allowance := allowance - len(key)) < 0:
-            raise LimitError(f"the keys of a block are past the limit of {MAX_KEY_RATIO} times its size")
-        entries[key] = slice(start, position)
+            long_heads[len(tails)] = [min(shared, MAX_BLOCK_SIZE), unshared, size]
+        tails.append(position)
+        position += unshared + size
     if position != end:
         raise DamagedFileError(f"the entries of a block end at byte {position:,} of it, not at {end:,}")
-    return entries
+    heads = np.empty((4, len(tails)), np.int64)
+    heads[0] = np.fromiter(tails, np.int64, len(tails))
+    heads[1:] = np.frombuffer(block, np.uint8)[heads[0] - [[3], [2], [1]]]
+    if long_heads:
+        heads[1:, list(long_heads)] = np.transpose(list(long_heads.values()))
+    return heads
+
+
+def _parse_block(block: bytes | memoryview) -> Entries:
+    tails, shared, unshared, sizes = _entry_heads(block)
+    starts, key_sizes, key = tails + unshared, shared + unshared, b""
+    if shared[:1].any() or (shared[1:] > key_sizes[:-1]).any():
+        raise DamagedFileError("a key of a block shares more bytes than the one before it has")
+    if key_sizes.sum() > MAX_KEY_RATIO * len(block):
+        raise LimitError(f"the keys of a block are past the limit of {MAX_KEY_RATIO} times its size")
+    spans = zip(shared.tolist(), tails.tolist(), starts.tolist(), strict=True)
+    keys = [key := key[:size] + block[start:end] for size, start, end in spans]
+    if not all(map(lt, keys, keys[1:])):
+        raise DamagedFileError("the keys of a block are out of order")
+    return Entries(keys, starts, starts + sizes)
+
+
+def block_entries(block: memoryview) -> dict[bytes, slice]:
+    """The keys of a block, in order, and where in it their values are."""
+    keys, starts, ends = _parse_block(block)
+    return dict(zip(keys, map(slice, starts.tolist(), ends.tolist()), strict=True))
 
 
 class Table:
@@ -140,50 +174,48 @@ class Table:
             return block[span]
         return None
 
-    def items(self) -> Iterator[tuple[bytes, memoryview]]:
+    def blocks(self) -> Iterator[tuple[bytes, Entries]]:
+        """A copy of each data block, with its entries."""
         for handle in self.handles:
-            entries = block_entries(block := self.block(handle))
-            if entries and not self.find(next(iter(entries))) == self.find(next(reversed(entries))) == handle:
+            entries = _parse_block(block := bytes(self.block(handle)))
+            if entries.keys and not self.find(entries.keys[0]) == self.find(entries.keys[-1]) == handle:
                 raise DamagedFileError(f"the keys of the block at byte {handle.offset:,} contradict the index")
-            yield from zip(entries, map(block.__getitem__, entries.values()), strict=True)
+            yield block, entries
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        for block, entries in self.blocks():
+            yield from ((key, block[start:end]) for key, start, end in zip(*entries, strict=True))
 
 
-def _shared_size(first: bytes, second: bytes) -> int:
-    size = min(len(first), len(second))
-    return size - ((int.from_bytes(first[:size]) ^ int.from_bytes(second[:size])).bit_length() + 7) // 8
+def _shared_sizes(keys: Sequence[bytes]) -> NDArray[np.int64]:
+    """How many bytes each key has in common with the one before it, up to 127, which needs no longer varint."""
+    sizes = np.fromiter(map(len, keys), np.int64, len(keys))
+    letters = np.array(keys, f"S{min(0x7F, sizes.max()) + 1}").view(np.uint8).reshape(len(keys), -1)
+    differs = letters[1:] != letters[:-1]
+    differs[:, -1] = True
+    # NumPy pads the keys with zeros, which must not count as shared.
+    return np.concatenate([[0], np.minimum(differs.argmax(axis=1), sizes[:-1])])
 
 
-class _BlockBuilder:
-    """Small values are gathered in one buffer. Large ones stay in the pieces that they came in."""
-
-    def __init__(self, restart_interval: int) -> None:
-        self._pieces: list[bytes | memoryview] = []
-        self._tail = bytearray()
-        self.size, self.last_key = 0, b""
-        self._restart_interval, self._count = restart_interval, 0
-        self._restarts: list[int] = []
-
-    def add(self, key: bytes, value: tuple[bytes | memoryview, ...], size: int) -> None:
-        if self._count % self._restart_interval:
-            shared = _shared_size(self.last_key, key)
-        else:
-            shared = 0
-            self._restarts.append(self.size)
-        head = encode_varint(shared) + encode_varint(len(key) - shared) + encode_varint(size) + key[shared:]
-        if size < _COPIED_SIZE:
-            self._tail += b"".join((head, *value))
-        else:
-            self._pieces += (bytes(self._tail), head, *value)
-            self._tail.clear()
-        self.size, self.last_key, self._count = self.size + len(head) + size, key, self._count + 1
-
-    def finish(self) -> list[bytes | memoryview]:
-        restarts = self._restarts or [0]
-        return [
-            *self._pieces,
-            bytes(self._tail),
-            struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), PLAIN),
-        ]
+def _block(keys: Sequence[bytes], values: Sequence[Value], sizes: Sequence[int], interval: int) -> Iterator[Piece]:
+    """The pieces of a block, up to its checksum. A key stands in full after every `interval` entries."""
+    shared = _shared_sizes(keys) if keys else np.zeros(0, np.int64)
+    shared[::interval] = 0
+    tails = [key[size:] for key, size in zip(keys, shared.tolist(), strict=True)]
+    numbers = np.array([shared, list(map(len, tails)), sizes], np.int64).T
+    encoded, widths = encode_varints(numbers.ravel())
+    head_sizes = widths.reshape(-1, 3).sum(axis=1, dtype=np.int64)
+    head_ends, data = head_sizes.cumsum().tolist(), encoded.tobytes()
+    heads = [data[start:end] for start, end in pairwise([0, *head_ends])]
+    entry_ends = (head_sizes + numbers[:, 1] + numbers[:, 2]).cumsum()
+    restarts = [0, *entry_ends[interval - 1 : -1 : interval].tolist()]
+    entries = zip(heads, tails, values, strict=True)
+    if set(map(type, values)) == {bytes}:
+        yield b"".join(chain.from_iterable(entries))  # type: ignore[arg-type]
+    else:
+        for head, tail, value in entries:
+            yield from (head + tail, value) if isinstance(value, bytes) else (head + tail, *value)
+    yield struct.pack(f"<{len(restarts) + 1}IB", *restarts, len(restarts), PLAIN)
 
 
 class TableWriter:
@@ -191,37 +223,51 @@ class TableWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._offset = file, 0
-        self._block, self._index = _BlockBuilder(RESTART_INTERVAL), _BlockBuilder(1)
+        # The entries of the block that is being filled, and about how large it is.
+        self._keys, self._values, self._sizes, self._size = list[bytes](), list[Value](), list[int](), 0
+        self._index: dict[bytes, bytes] = {}
 
-    def add(self, key: bytes, *value: bytes | memoryview) -> None:
-        """Add an entry whose value is these pieces, back to back."""
+    def add(self, key: bytes, *value: Piece) -> None:
+        """Add an entry whose value is these pieces, back to back. A large one is written without being copied."""
         size = sum(map(len, value))
         if size >= 2 * BLOCK_SIZE:
             self.end_block()
-        self._block.add(key, value, size)
-        if self._block.size >= BLOCK_SIZE:
+        self._extend([key], [b"".join(value) if size < _COPIED_SIZE else value], [size])
+
+    def add_small(self, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
+        """Add many entries whose values are small, at less cost for each."""
+        for start in range(0, len(keys), _SMALL_STEP):
+            some = values[start : start + _SMALL_STEP]
+            self._extend(keys[start : start + _SMALL_STEP], some, list(map(len, some)))
+
+    def _extend(self, keys: Sequence[bytes], values: Sequence[Value], sizes: list[int]) -> None:
+        self._keys += keys
+        self._values += values
+        self._sizes += sizes
+        self._size += sum(map(len, keys)) + sum(sizes)
+        if self._size >= BLOCK_SIZE:
             self.end_block()
 
     def end_block(self) -> None:
-        if self._block.size:
-            handle = self._write(self._block).encode()
-            self._index.add(self._block.last_key, (handle,), len(handle))
-            self._block = _BlockBuilder(RESTART_INTERVAL)
+        if self._keys:
+            self._index[self._keys[-1]] = self._write(_block(self._keys, self._values, self._sizes, RESTART_INTERVAL))
+            self._keys, self._values, self._sizes, self._size = [], [], [], 0
 
     def finish(self) -> None:
         self.end_block()
-        handles = self._write(_BlockBuilder(1)).encode() + self._write(self._index).encode()
+        keys, values = list(self._index), list(self._index.values())
+        handles = self._write(_block([], [], [], 1)) + self._write(_block(keys, values, list(map(len, values)), 1))
         self._file.write(handles.ljust(FOOTER_SIZE - len(TABLE_MAGIC), b"\0") + TABLE_MAGIC)
 
-    def _write(self, block: _BlockBuilder) -> Handle:
-        pieces = block.finish()
-        crc = 0
-        for piece in pieces:
-            crc = write_summed(self._file, piece, crc)
+    def _write(self, block: Iterator[Piece]) -> bytes:
+        """Returns the block's handle."""
+        crc = size = 0
+        for piece in block:
+            crc, size = write_summed(self._file, piece, crc), size + len(piece)
         self._file.write(mask(crc).to_bytes(CRC_SIZE, "little"))
-        handle = Handle(self._offset, sum(map(len, pieces)) + CRC_SIZE - TRAILER_SIZE)
+        handle = Handle(self._offset, size + CRC_SIZE - TRAILER_SIZE)
         self._offset += handle.stored_size
-        return handle
+        return handle.encode()
 
 
 def write_summed(file: BinaryIO, data: bytes | memoryview, crc: int = 0) -> int:

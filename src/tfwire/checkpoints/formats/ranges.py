@@ -23,9 +23,11 @@ from tfwire.files.placeholders import placeholder
 from tfwire.files.workers import ordered_map
 
 # Locally, a range above this size is cheaper to read into its own array than to copy out.
-_LOCAL_RUN_SIZE, _LOCAL_SMALL_SIZE = 1 << 20, 64 << 10
+SMALL_SIZE = 64 << 10
+# Small local ranges are fetched in runs of this size, which stay in the cache.
+_RUN_SIZE = 1 << 20
 # Ranges this close count as neighbours: the bytes between are padding, or a zip's header.
-_MAX_GAP = 256
+MAX_GAP = 256
 _ALIGNMENT, _HUGE_PAGE = 64, 2 << 20
 
 
@@ -93,7 +95,7 @@ class RangeReader(TensorReader):
         try:
             arrays = self._read_parts(parts)
         except TfwireError:
-            # What a newer save has replaced is not damaged.
+            # If a newer save has replaced the files, that is the cause to report, and not damage.
             for entry in self.found.files:
                 require_unchanged(entry)
             raise
@@ -107,7 +109,7 @@ class RangeReader(TensorReader):
     def _read_parts(self, parts: list[Part]) -> dict[str, Array]:
         lasts = {part.shard: part for part in parts}
         workers = self.found.location.concurrency
-        # Before any allocation, so that a size that the files cannot back costs nothing.
+        # The files' sizes are checked before any allocation, so that a false claim costs no memory.
         problems = ordered_map(
             lambda part: self.shortfall(part.shard, part.offset + part.size),
             lasts.values(),
@@ -117,20 +119,19 @@ class RangeReader(TensorReader):
             if problem:
                 raise self._failure(part, TfwireError(problem))
         arrays = {name: self._empty(name) for name in {part.name for part in parts if part.box is not None}}
-        # A range with a piece for every worker takes them all; the others take one each.
+        # A range with enough pieces for all workers is shared among them. The others get one worker each.
         wide: list[list[Part]] = []
         narrow: list[list[Part]] = []
         runs = list(self._runs(parts))
         for run in runs:
-            (wide if run[0].size > piece_size(self.found.location) * min(workers * 4, len(runs)) else narrow).append(
-                run
-            )
+            is_wide = run[0].size > piece_size(self.found.location) * min(workers * 4, len(runs))
+            (wide if is_wide else narrow).append(run)
         for run in wide:
             self._read_run(run, arrays, workers)
         spare = max(1, workers // max(1, len(narrow)))
         for _ in ordered_map(lambda run: self._read_run(run, arrays, spare), narrow, workers):
             pass
-        # A V2 index vouches for its data. Other files would read just as well after being replaced.
+        # A V2 index has the checksums of its data. In other formats a replaced file would go unnoticed.
         if self.found.format is not Format.V2:
             for shard in lasts:
                 require_unchanged(self.found.files[shard])
@@ -139,7 +140,7 @@ class RangeReader(TensorReader):
     def _runs(self, parts: list[Part]) -> Iterator[list[Part]]:
         """Groups of parts to fetch with one read."""
         location = self.found.location
-        small, most = (_LOCAL_SMALL_SIZE, _LOCAL_RUN_SIZE) if location.is_local else (piece_size(location),) * 2
+        small, most = (SMALL_SIZE, _RUN_SIZE) if location.is_local else (piece_size(location),) * 2
         run: list[Part] = []
         for part in parts:
             if run:
@@ -148,7 +149,7 @@ class RangeReader(TensorReader):
                     (part.offset == last.offset and part.size == last.size)
                     or (
                         part.size <= small >= last.size
-                        and part.offset <= last.offset + last.size + _MAX_GAP
+                        and part.offset <= last.offset + last.size + MAX_GAP
                         and part.offset + part.size <= run[0].offset + most
                     )
                 )
@@ -160,7 +161,7 @@ class RangeReader(TensorReader):
             yield run
 
     def _room(self, run: list[Part], size: int, arrays: dict[str, Array]) -> memoryview:
-        """Where the bytes of a run go: ideally, where the caller will find them."""
+        """The memory to fetch a run into. Where possible it is that of the final array, so that nothing is copied."""
         first = run[0]
         file = self.files[first.shard]
         if self.mmap and file.location.is_local:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property, lru_cache
+from itertools import repeat
 
 import numpy as np
 
 from tfwire.checkpoints.formats import Found, elements, recognize, slices
 from tfwire.checkpoints.formats.base import check_version, encode_name, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.ranges import SMALL_SIZE, Part, RangeReader
 from tfwire.checkpoints.formats.recognize import lookups
+from tfwire.checkpoints.formats.small import MIN_COUNT, EntryColumns, read_small
 from tfwire.checkpoints.tensors import Array, Shape, TensorInfo
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
 from tfwire.files.workers import ordered_map
@@ -29,7 +32,45 @@ from tfwire.wire.table import Table
 
 MAX_INDEX_SIZE = 1 << 30
 _KEYS = {field.name: key_of(BundleEntryProto, field.name) for field in BundleEntryProto.DESCRIPTOR.fields}
+# For each number of bytes, the mask that keeps so many of a word's low bytes.
+_WORD_MASKS = np.array([256**size - 1 for size in range(9)], np.uint64)
 _numpy_dtype = cache(lambda name: dtypes.BY_NAME[name].numpy)
+
+
+def _entries(table: Table) -> tuple[list[bytes], Spans]:
+    keys, blocks, spans, size = list[bytes](), [], [np.zeros((2, 0), np.int64)], 0
+    for block, entries in table.blocks():
+        keys += entries.keys
+        blocks.append(block)
+        spans.append(np.array(entries[1:], np.int64) + size)
+        size += len(block)
+    return keys, Spans.of(b"".join(blocks)).cut(*np.concatenate(spans, axis=1))
+
+
+def _describe(names: list[str], shapes: Spans, types: Array, sizes: Array) -> tuple[Array, list[TensorInfo]]:
+    """The distinct descriptions among the entries, of which even a large model has few, and a code for each entry."""
+    # Nearly every shape fits in this many bytes, so NumPy can compare them. A longer one counts as distinct.
+    words = shapes.fixed("V24").view("<u8").reshape(-1, 3)
+    words &= _WORD_MASKS[np.clip(shapes.sizes[:, None] - [0, 8, 16], 0, 8)]
+    own = np.where(shapes.sizes > 24, -1 - np.arange(len(names)), shapes.sizes)
+    columns = np.stack([*words.T.view(np.int64), own, types, sizes])
+    order = np.lexsort(columns)
+    is_new = np.concatenate([[True], np.any(np.diff(columns[:, order]) != 0, axis=0)])[: len(order)]
+    codes, infos, firsts = np.empty(len(order), np.int64), [], order[is_new]
+    codes[order] = np.cumsum(is_new) - 1
+    for row, shape in zip(firsts.tolist(), shapes[firsts], strict=True):
+        try:
+            infos.append(
+                TensorInfo.of(_parse_shape(bytes(shape)), dtypes.from_number(types.item(row)), sizes.item(row))
+            )
+        except TfwireError as error:
+            raise located(error, f"tensor {names[row]!r}") from None
+    return codes, infos
+
+
+@lru_cache(maxsize=1024)
+def _parse_shape(message: bytes) -> Shape:
+    return known_shape(from_binary(TensorShapeProto, message, "its shape"))
 
 
 class V2Reader(RangeReader):
@@ -42,8 +83,9 @@ class V2Reader(RangeReader):
             data = DataFile(index.location).read(0, index.size)
             view = memoryview(data)
             self.tables = [table := Table(lambda offset, size: view[offset : offset + size], len(data))]
-            entries = dict(table.items())
-            header = from_binary(BundleHeaderProto, entries.pop(b"", b""), "its header")
+            keys, values = _entries(table)
+            has_header = keys[:1] == [b""]
+            header = from_binary(BundleHeaderProto, next(iter(values[:1])) if has_header else b"", "its header")
             if header.num_shards > recognize.MAX_SHARDS:
                 raise LimitError(f"{header.num_shards:,} shards are past the limit of {recognize.MAX_SHARDS:,}")
             if header.num_shards < 1 or header.endianness not in BundleHeaderProto.Endianness.values():
@@ -53,12 +95,12 @@ class V2Reader(RangeReader):
         self.files = [DataFile(found.location + recognize.data_suffix(shard, count)) for shard in range(count)]
         self._order: elements.ByteOrder = "big" if header.endianness == BundleHeaderProto.BIG else "little"
         with parsing(index):
-            self._list(entries)
+            self._list(keys[1:], values[1:])
 
-    def _list(self, entries: dict[bytes, memoryview]) -> None:
-        """Read the entries a column at a time. Those of slices have keys that start with a zero byte."""
-        names = [key.decode(errors="surrogateescape") for key in entries]
-        fields = scan(Spans.of(*entries.values()))
+    def _list(self, keys: list[bytes], values: Spans) -> None:
+        """Read the entries a column at a time. The keys of slices start with a zero byte, so they come first."""
+        names = list(map(bytes.decode, keys, repeat("utf-8"), repeat("surrogateescape")))
+        fields = scan(values)
         if len(malformed := fields.malformed):
             raise DamagedFileError(f"the entry of {names[malformed[0]]!r} is not valid protobuf")
         types, shards, offsets, sizes = (
@@ -66,31 +108,25 @@ class V2Reader(RangeReader):
         )
         sliced = fields.last(_KEYS["slices"]).present
         self._check_ranges(shards[~sliced], offsets[~sliced], sizes[~sliced])
-
-        @cache
-        def describe(shape: bytes, number: int, size: int) -> TensorInfo:
-            dims = known_shape(from_binary(TensorShapeProto, shape, "its shape"))
-            return TensorInfo.of(dims, dtypes.from_number(number), size)
-
-        infos: list[TensorInfo] = []
-        try:
-            shapes = map(bytes, fields.last(_KEYS["shape"]))
-            infos += map(describe, shapes, types.tolist(), (sizes * ~sliced).tolist())
-        except TfwireError as error:
-            raise located(error, f"tensor {names[len(infos)]!r}") from None
-        crcs = fields.last(_KEYS["crc32c"]).fixed("<u4")
-        self._rows = dict(zip(names, range(len(names)), strict=True))
-        self._infos, self._columns = infos, [column.tolist() for column in (shards, offsets, sizes, crcs)]
-        self.info = {name: info for name, info in zip(names, infos, strict=True) if name[0] != "\0"}
+        codes, self._infos = _describe(names, fields.last(_KEYS["shape"]), types, sizes * ~sliced)
+        self._entries = EntryColumns(shards, offsets, sizes, fields.last(_KEYS["crc32c"]).fixed("<u4"), codes)
+        # The size that an entry must have, if it is one that `read_small` takes.
+        small = [info.nbytes if info.type.itemsize and 0 < info.nbytes <= SMALL_SIZE else -1 for info in self._infos]
+        self._is_small = ~sliced & (sizes == np.array(small, np.int64)[codes])
+        self._names, self._first = names, (first := bisect_left(keys, b"\1"))
+        self.info = dict(zip(names[first:], map(self._infos.__getitem__, codes[first:].tolist()), strict=True))
         self._slices: dict[str, list[slices.Extents]] = {}
-        for name in (names[row] for row in np.flatnonzero(sliced).tolist()):
-            if name not in self.info:
+        for row, value in zip(np.flatnonzero(sliced).tolist(), values[sliced], strict=True):
+            if (name := names[row]) not in self.info:
                 raise DamagedFileError("a slice has slices of its own")
-            entry = from_binary(BundleEntryProto, entries[encode_name(name)], f"tensor {name!r}")
-            self._slices[name] = slices.from_protos(entry.slices)
+            self._slices[name] = slices.from_protos(from_binary(BundleEntryProto, value, f"tensor {name!r}").slices)
             if not self.info[name].type.itemsize:
-                rows = (self._slice_row(name, extents) for extents in self._slices[name])
-                self.info[name] = self.info[name]._replace(nbytes=sum(infos[r].nbytes for r in rows if r is not None))
+                rows = [row for extents in self._slices[name] if (row := self._slice_row(name, extents)) is not None]
+                self.info[name] = self.info[name]._replace(nbytes=sum(sizes[rows].tolist()))
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self._names, range(len(self._names)), strict=True))
 
     def _check_ranges(self, shards: Array, offsets: Array, sizes: Array) -> None:
         ends = offsets + sizes
@@ -108,13 +144,13 @@ class V2Reader(RangeReader):
         return self._rows.get(slice_key(encode_name(name), extents).decode(errors="surrogateescape"))
 
     def _part(self, row: int, name: str, box: slices.Box | None) -> Part:
-        shards, offsets, sizes, crcs = self._columns
-        info, size = self._infos[row], sizes[row]
+        shard, offset, size, crc, code = (column.item(row) for column in self._entries)
+        info = self._infos[code]
         # Each string or variant takes at least one byte.
         if size != info.nbytes or (not info.type.itemsize and size < info.size):
             raise DamagedFileError(f"its entry gives {size:,} bytes for {info}")
         # An empty tensor's offset may be anything, even within another's range.
-        return Part(shards[row], size and offsets[row], size, name, info.shape, box, crcs[row])
+        return Part(shard, size and offset, size, name, info.shape, box, crc)
 
     def parts(self, name: str) -> Sequence[Part]:
         if name not in self._slices:
@@ -122,10 +158,28 @@ class V2Reader(RangeReader):
         info, parts = self.info[name], []
         for extents, box in zip(self._slices[name], slices.tiling(self._slices[name], info.shape), strict=True):
             row = self._slice_row(name, extents)
-            if row is None or self._infos[row][:2] != (slices.shape_of(box), info.dtype):
+            if row is None or self._infos[self._entries.codes[row]][:2] != (slices.shape_of(box), info.dtype):
                 raise DamagedFileError(f"the index has no fitting entry for its slice (start, length) {list(extents)}")
             parts.append(self._part(row, name, box))
         return parts
+
+    def read(self, names: Sequence[str]) -> dict[str, Array]:
+        if len(names) < MIN_COUNT or self.mmap or self._order == "big":
+            return super().read(names)
+        if names == self._names[self._first :]:
+            rows = np.arange(self._first, len(self._names))
+        else:
+            rows = np.fromiter(map(self._rows.__getitem__, names), np.int64, len(names))
+        small = np.flatnonzero(is_small := self._is_small[rows])
+        small = small[np.lexsort((self._entries.offsets[rows[small]], self._entries.shards[rows[small]]))]
+        wanted = EntryColumns(*(column[rows[small]] for column in self._entries))
+        if len(small) < MIN_COUNT or (found := read_small(self.files, wanted, self._infos)) is None:
+            return super().read(names)
+        arrays = np.empty(len(names), object)
+        arrays[small] = np.fromiter(found, object, len(found))
+        by_name = dict(zip(names, arrays.tolist(), strict=True))
+        by_name.update(super().read([names[position] for position in np.flatnonzero(~is_small).tolist()]))
+        return by_name
 
     def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
         dtype = self.info[part.name].dtype

@@ -26,7 +26,8 @@ _BY_TEMPLATE = "fill a checkpoint of the same model with --like, or pass --reada
 
 def _refuse_obstacles(target: Target, tensors: Tensors, names: Mapping[str, str]) -> None:
     """Name the tensors that the format cannot hold, and the flags that deal with them."""
-    obstacles = {key: found for key, name in names.items() if (found := target.obstacle(name, tensors))}
+    keys = {name: key for key, name in names.items()}
+    obstacles = {keys.get(name, name): found for name, found in target.obstacles(tensors).items()}
     if not obstacles:
         return
     listed = first_few([f"{key!r} ({obstacle})" for key, obstacle in obstacles.items()], 8)

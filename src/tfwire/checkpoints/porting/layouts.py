@@ -154,17 +154,17 @@ def _batch_normalization(shapes: Shapes, layer: Layer) -> Module:
         links.copied("moving_mean", "running_mean", shape),
         links.copied("moving_variance", "running_var", shape),
     ]
-    # Keras 2 stores the axis as a number from the front, which for the last axis tells the input's rank.
+    # Keras 2 counts the axis from the front. That tells the input's rank, unless the channels come first.
     axis = layer.settings.get("axis")
-    rank = len(layer.input_shape or ()) or (axis[0] + 1 if isinstance(axis, list) and axis[0] > 1 else 0)
+    rank = len(layer.input_shape or ()) or (axis[0] + 1 if isinstance(axis, list) and axis[0] > 0 else 4)
     constructor = _call(
-        f"BatchNorm{max(1, rank - 2) if rank else 2}d",
+        f"BatchNorm{max(1, rank - 2)}d",
         size,
         eps=_epsilon(layer),
         momentum=round(1 - layer.settings.get("momentum", 0.99), 10),
         affine=None if affine else False,
     )
-    notes = [] if rank else ["use BatchNorm1d or BatchNorm3d if its input is not a batch of images"]
+    notes = [] if layer.input_shape or axis in ([2], [3], [4]) else ["choose 1d, 2d or 3d by the rank of its input"]
     return Module(constructor, [*affine, *statistics, links.constant(BATCH_COUNTER, (), 0)], notes)
 
 

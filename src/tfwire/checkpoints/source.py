@@ -1,1 +1,0 @@
-from tfwire.checkpoints.tensors import TensorInfo as TensorInfo
