@@ -1,5 +1,6 @@
-"""A store that takes 30 ms for every request, and the rate of one cluster worker."""
+"""A store that takes 30 ms for every request, archives, and the rate of one cluster worker."""
 
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import tfwire
 from benchmarks._logs import tag_names, write_scalars
-from benchmarks._timing import best, figure
+from benchmarks._timing import best, figure, versus
 from tfwire.files.local import LocalLocation
+from tfwire.files.remote.stores import STORES
 
 LATENCY = 0.03
 # S3 lists this many keys for each request.
@@ -40,11 +42,19 @@ class SlowStore(fsspec.AbstractFileSystem):
         return self._request("cat_file", path, start, end)
 
 
+STORES["slow"] = STORES["s3"]
+
+
 def upload(folder):
     for file in folder.rglob("*"):
         if file.is_file():
             SlowStore.store.pipe_file(str(file), file.read_bytes())
     return f"slow://{folder}"
+
+
+def unpack_and_read(archive, folder):
+    shutil.unpack_archive(archive, folder)
+    return tfwire.read_scalars(folder)
 
 
 def run(folder):
@@ -62,6 +72,14 @@ def run(folder):
     seconds, loaded = best(lambda: tfwire.open_checkpoint(url).load(), 2)
     np.testing.assert_equal(loaded, tensors)
     figure("30 ms latency: a checkpoint of 500 tensors, 100 MB", seconds, "s")
+
+    local = write_scalars(folder / "archived", 20, 2_000_000, tag_names(10))
+    for scheme, kind in (("zip", "zip"), ("tar", "tar"), ("tar", "gztar")):
+        archive = shutil.make_archive(local, kind, local)
+        seconds, table = best(lambda url=f"{scheme}://::{archive}": tfwire.read_scalars(url))
+        unpacking, expected = best(lambda archive=archive: unpack_and_read(archive, folder / "unpacked"))
+        assert table == expected
+        versus(f"2,000,000 points in a {kind} archive", seconds, "unpacking it first", unpacking)
 
     logdir, threads = write_scalars(folder / "worker", 8, 4_000_000, tag_names(50)), LocalLocation.concurrency
     LocalLocation.concurrency = 1

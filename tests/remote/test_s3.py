@@ -110,6 +110,7 @@ def test_only_the_index_and_the_wanted_tensor_are_fetched(s3, requests, cli):
     assert (tfwire.open_checkpoint(prefix)["b"].sum(), fetched()) == (100_000, ["bytes=400000-799999"])
 
 
+@pytest.mark.posix
 def test_the_writer_publishes_at_exit_and_from_a_forked_child(s3):
     program = """
 import multiprocessing, sys, tfwire

@@ -19,11 +19,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO
 
-from tfwire.errors import AccessError, DamagedFileError, MissingFileError, TfwireError
+from tfwire.errors import DamagedFileError, MissingFileError, TfwireError
 from tfwire.files.location import Entry, Location, Unreadable
-from tfwire.files.remote.base import UrlLocation, ranged_file
+from tfwire.files.remote.base import ReadOnly, ranged_file
 from tfwire.files.remote.copies import Copies, Copy
 
 # By the first bytes of a compressed tar.
@@ -158,7 +158,9 @@ class Archive:
             raise DamagedFileError(f"{where}: is not a sound {self.kind} archive: {error}") from None
 
 
-class ArchiveLocation(UrlLocation):
+class ArchiveLocation(ReadOnly):
+    what = "into an archive"
+
     def __init__(self, archive: Archive, path: str) -> None:
         super().__init__(path)
         self.archive = archive
@@ -204,8 +206,3 @@ class ArchiveLocation(UrlLocation):
             raise FileNotFoundError
         with self.archive.unpacking(self):
             return index.read(self.path, offset, size)
-
-    def _refuse(self, *_: object) -> NoReturn:
-        raise AccessError(f"{self}: tfwire cannot write into an archive; choose another output")
-
-    _create = makedirs = replace = remove = _refuse

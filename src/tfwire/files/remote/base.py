@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, Self, cast
 
-from tfwire.errors import TfwireError
+from tfwire.errors import AccessError, TfwireError
 from tfwire.files.location import Buffer, Location, Reader
 
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
@@ -114,3 +114,23 @@ class UrlLocation(Location):
 
     def map(self) -> memoryview:
         return memoryview(self.read())
+
+
+class ReadOnly(UrlLocation):
+    # Completes "tfwire cannot write ...".
+    what: str
+
+    def _refusal(self) -> AccessError:
+        return AccessError(f"{self}: tfwire cannot write {self.what}; choose another output")
+
+    def _create(self, mode: str) -> BinaryIO:
+        raise self._refusal()
+
+    def makedirs(self) -> None:
+        raise self._refusal()
+
+    def replace(self, target: Location) -> None:
+        raise self._refusal()
+
+    def remove(self) -> None:
+        raise self._refusal()

@@ -121,7 +121,9 @@ class RemoteLocation(UrlLocation):
         return Entry(self, known[1], False, version)
 
     def _entries(self, infos: Iterable[Info], unreadable: list[Unreadable] | None) -> list[Entry]:
-        entries, unsettled = [], []
+        entries: list[Entry] = []
+        # The listing does not tell the sizes of these, which costs a request for each.
+        unsized = []
         for info in infos:
             place = self.at(info["name"])
             if "/../" in f"/{place.below(self)}/":
@@ -130,10 +132,10 @@ class RemoteLocation(UrlLocation):
             elif info["type"] == "link":
                 entries += filter(None, [place.find()])
             elif info["type"] == "file" and (info.get("size") is None or is_gzip_encoded(info)):
-                unsettled.append(place)
+                unsized.append(place)
             else:
                 entries.append(place._entry(info))
-        return entries + [entry for _, entry in listing.ask_each(type(self).stat, unsettled, unreadable)]
+        return entries + [entry for _, entry in listing.ask_each(type(self).stat, unsized, unreadable)]
 
     def stat(self) -> Entry:
         info = self.info()

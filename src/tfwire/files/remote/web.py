@@ -6,12 +6,12 @@ import io
 import re
 from contextlib import nullcontext
 from html.parser import HTMLParser
-from typing import BinaryIO, NoReturn, Self
+from typing import Self
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from tfwire.errors import AccessError, MissingFileError
 from tfwire.files.location import Entry
-from tfwire.files.remote.base import redact
+from tfwire.files.remote.base import ReadOnly, redact
 from tfwire.files.remote.location import RemoteLocation
 from tfwire.files.remote.stores import Info
 
@@ -38,7 +38,9 @@ class _Links(HTMLParser):
             self.targets.append(target)
 
 
-class WebLocation(RemoteLocation):
+class WebLocation(ReadOnly, RemoteLocation):
+    what = "to a web server"
+
     @property
     def address(self) -> str:
         """The query of the URL, which may hold a token, goes with every request."""
@@ -112,12 +114,3 @@ class WebLocation(RemoteLocation):
                     return data
                 copy.fill(lambda: io.BytesIO(data))
         return copy.read(offset, size)
-
-    def _refuse(self) -> NoReturn:
-        raise AccessError(f"{self}: tfwire cannot write to a web server; choose another output")
-
-    def makedirs(self) -> None:
-        self._refuse()
-
-    def _create(self, mode: str) -> BinaryIO:
-        self._refuse()
