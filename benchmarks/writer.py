@@ -1,4 +1,4 @@
-"""SummaryWriter against torch's: the same calls, timed from the constructor to the end of `close`."""
+"""SummaryWriter against torch's and tensorboardX's: the same calls, timed from the constructor to the end of `close`."""
 
 import contextlib
 import importlib.util
@@ -7,6 +7,7 @@ import itertools
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ import numpy as np
 import tfwire
 from benchmarks._timing import best, command, figure
 
+# Both peers wait for their writing thread when the queue is full, so they are quickest with one that never fills.
+ENDLESS_QUEUE = 10**6
+# tensorboardX lacks these calls or their arguments.
+NOT_IN_TENSORBOARDX = ("add_scalar, new_style", "add_tensor")
 FIRST_POINT = """
 import sys
 from tfwire import SummaryWriter
@@ -51,7 +56,7 @@ def cases():
         ("add_scalars, 3 keys", 5000, 1, lambda w, n: w.add_scalars("loss", {"a": 0.5, "b": 1.5, "c": 2.5}, n)),
         ("add_histogram, a million float32", 40, 2, lambda w, n: w.add_histogram("weights", weights, n)),
         ("add_histogram, 100 values", 2000, 1, lambda w, n: w.add_histogram("bias", few, n)),
-        ("add_histogram, a million in 64 bins", 20, 1, lambda w, n: w.add_histogram("weights", weights, n, 64)),
+        ("add_histogram, a million in 64 bins", 20, 1, lambda w, n: w.add_histogram("weights", weights, n, bins=64)),
         ("add_histogram_raw", 5000, 1, lambda w, n: w.add_histogram_raw("raw", 0, 1, 2, 3, 4, limits, limits, n)),
         ("add_image, 224 x 224", 20, 1, lambda w, n: w.add_image("photo", crop, n)),
         ("add_images, 64 of 28 x 28", 20, 1, lambda w, n: w.add_images("digits", digits, n)),
@@ -65,7 +70,7 @@ def cases():
         ("add_mesh, 5,000 points", 50, 1, lambda w, n: w.add_mesh("cloud", points, points, global_step=n)),
         ("add_tensor, 15,000 values", 100, 1, lambda w, n: w.add_tensor("tensor", points, n)),
         ("add_custom_scalars", 2000, 1, lambda w, n: w.add_custom_scalars(layout)),
-        ("add_hparams", 200, 1, lambda w, n: w.add_hparams({"lr": 0.1, "net": "a"}, {"loss": 1}, None, f"run_{n}")),
+        ("add_hparams", 200, 1, lambda w, n: w.add_hparams({"lr": 0.1, "net": "a"}, {"loss": 1})),
         ("add_embedding, 2,000 x 64", 3, 1, lambda w, n: w.add_embedding(vectors, words, global_step=n)),
         # Both spend their time in torch's tracer.
         ("add_graph", 10, None, lambda w, n: w.add_graph(model, few[:8])),
@@ -88,25 +93,33 @@ def compare(folder, writers, name, calls, required, call):
                 call(writer, index)
         return path
 
-    # In turns, so that a slow spell of the machine falls on both.
-    rounds = [[best(lambda kind=kind: work(kind), repeat=1) for kind in writers] for _ in range(3)]
-    (ours, our_log), (theirs, their_log) = map(min, zip(*rounds, strict=True))
-    assert logged(our_log) == logged(their_log)
+    # In turns, so that a slow spell of the machine falls on all.
+    rounds = [[best(partial(work, kind), repeat=1) for kind in writers.values()] for _ in range(3)]
+    times, paths = zip(*map(min, zip(*rounds, strict=True)), strict=True)
+    ours, torch, *others = map(logged, paths)
+    # tensorboardX names some tags differently.
+    assert ours == torch and all(len(other) == len(ours) for other in others), name
     shutil.rmtree(folder)
-    times = f"{name}: {ours / calls * 1e6:,.1f} µs, torch {theirs / calls * 1e6:,.1f}"
-    figure(f"{times:<72}", theirs / ours, "x", over=required)
+    each = ", ".join(f"{writer} {seconds / calls * 1e6:,.1f}" for writer, seconds in zip(writers, times, strict=True))
+    figure(f"{f'{name}, µs: {each}':<100}", min(times[1:]) / times[0], "x the quicker", over=required)
 
 
-def against_torch(folder):
+def against_peers(folder):
     # torch's writer is faster with TensorBoard's own file code than with TensorFlow's, which it takes if it can.
     sys.modules["tensorflow"] = None
+    # With this package tensorboardX checksums in C. Without it, it does so in Python, as torch's writer always does.
+    import crc32c  # noqa: F401
+    import tensorboardX
     from torch.utils.tensorboard import SummaryWriter
 
     for name, *case in cases():
+        writers = {"tfwire": tfwire.SummaryWriter, "torch": partial(SummaryWriter, max_queue=ENDLESS_QUEUE)}
+        if not name.startswith(NOT_IN_TENSORBOARDX):
+            writers["tensorboardX"] = partial(tensorboardX.SummaryWriter, max_queue=ENDLESS_QUEUE)
         if "add_video" in name and not importlib.util.find_spec("moviepy"):
-            print(f"{name}: not compared, since torch needs moviepy")
+            print(f"{name}: not compared, since the peers need moviepy")
         else:
-            compare(folder / "logs", (tfwire.SummaryWriter, SummaryWriter), name, *case)
+            compare(folder / "logs", writers, name, *case)
 
 
 def run(folder):
@@ -117,4 +130,4 @@ def run(folder):
 
 
 if __name__ == "__main__":
-    against_torch(Path(sys.argv[1]))
+    against_peers(Path(sys.argv[1]))

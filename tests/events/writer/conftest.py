@@ -39,7 +39,9 @@ def program(tmp_path_factory, tmp_path):
     def start(source):
         script = tmp_path_factory.mktemp("program") / "program.py"
         imports = f"import os, signal, sys, time\nsys.path.append({str(Path(__file__).parents[3])!r})\n"
-        script.write_text(f"{imports}from tfwire import SummaryWriter\nLOGS = sys.argv[1]\n{textwrap.dedent(source)}")
+        script.write_text(
+            f"{imports}from tfwire import SummaryWriter\nLOGS = sys.argv[1]\n{textwrap.dedent(source)}", "utf-8"
+        )
         command = [sys.executable, "-W", "default::ResourceWarning", script, tmp_path]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
         return started[-1]

@@ -66,6 +66,7 @@ def test_processes_keep_each_others_entries(program, listed):
     assert len(listed()) == 180
 
 
+@pytest.mark.posix
 def test_a_full_disk_leaves_the_earlier_embedding_whole(writer, finish, tmp_path):
     writer.add_embedding(np.eye(2))
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

@@ -20,16 +20,23 @@ from tfwire.events.writer import stream
 HUNDRED = "writer = SummaryWriter(LOGS)\nfor step in range(100): writer.add_scalar('loss', 0.5, step)\n"
 
 
+ABORT = "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.abort()"
+ENDINGS = [("pass", 0), ("raise RuntimeError", 1), ("os._exit(0)", 0)]
+
+
 @pytest.mark.parametrize(
-    ("ending", "status"), [("pass", 0), ("raise RuntimeError", 1), ("os._exit(0)", 0), ("os.abort()", -signal.SIGABRT)]
+    ("ending", "status"), [*ENDINGS, pytest.param(ABORT, -signal.SIGABRT, marks=pytest.mark.posix)]
 )
 def test_points_survive_an_end_without_close(finish, steps, tmp_path, ending, status):
-    finish(f"import resource\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n{HUNDRED}{ending}", status)
+    finish(HUNDRED + ending, status)
     assert steps(tmp_path) == list(range(100))
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_every_point_whose_call_returned_survives_a_signal(program, tmp_path, number):
+# On Windows, SIGTERM ends the process as SIGKILL would.
+@pytest.mark.parametrize(
+    "name", ["SIGTERM", *(pytest.param(n, marks=pytest.mark.posix) for n in ("SIGKILL", "SIGINT"))]
+)
+def test_every_point_whose_call_returned_survives_a_signal(program, tmp_path, name):
     process = program("""
         signal.signal(signal.SIGINT, signal.default_int_handler)
         writer = SummaryWriter(LOGS)
@@ -39,9 +46,9 @@ def test_every_point_whose_call_returned_survives_a_signal(program, tmp_path, nu
     """)
     while int(process.stdout.readline()) < 2000:
         pass
-    process.send_signal(number)
+    process.send_signal(getattr(signal, name))
     last = int(["2000", *process.stdout.read().split()][-1])
-    assert process.wait() == -number
+    assert process.wait() != 0
     # The kill may cut off the record of the call that had not returned.
     with warnings.catch_warnings(action="ignore", category=tfwire.DamageWarning):
         found = tfwire.read_scalars(tmp_path)["step"].to_pylist()
@@ -55,7 +62,9 @@ def test_a_live_reader_sees_points_while_the_writer_holds_the_gil(program, steps
     assert process.poll() is None
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize(
+    "method", ["spawn", *(pytest.param(n, marks=pytest.mark.posix) for n in ("fork", "forkserver"))]
+)
 def test_pool_workers_lose_nothing_and_write_one_file_each(finish, steps, tmp_path, method):
     finish(f"""
         import multiprocessing
@@ -72,6 +81,7 @@ def test_pool_workers_lose_nothing_and_write_one_file_each(finish, steps, tmp_pa
     assert sum(event.HasField("session_log") for event in tfwire.read_events(tmp_path)) == 1
 
 
+@pytest.mark.posix
 def test_a_child_forked_amid_another_threads_writes_has_its_own_file(finish, steps, tmp_path):
     out = finish("""
         import threading, warnings
@@ -120,9 +130,11 @@ def test_threads_share_a_writer_even_while_it_is_closed(writer, tmp_path):
     assert sorted(table["step"]) == list(range(4000))
 
 
+@pytest.mark.posix
 def test_a_signal_handler_may_log_and_close(finish, steps, tmp_path):
     out = finish("""
         writer, calls = SummaryWriter(LOGS), 0
+        writer.add_scalars("other", {"a": 1})
         def handler(*_):
             global calls
             calls += 1
@@ -161,6 +173,7 @@ def test_names_keep_their_order_when_the_clock_goes_back(monkeypatch, writer, st
     assert steps(tmp_path) == [0, 1, 2]
 
 
+@pytest.mark.posix
 def test_a_full_disk_raises_each_time_and_leaves_whole_files(finish, steps, tmp_path):
     out = finish("""
         import resource
@@ -195,8 +208,8 @@ def test_a_folder_that_cannot_be_made_raises_at_once(tmp_path):
 
 
 def test_a_deleted_folder_is_made_again_after_a_flush(writer, steps, tmp_path):
-    shutil.rmtree(tmp_path)
     writer.flush()
+    shutil.rmtree(tmp_path)
     writer.add_scalar("loss", 0.5, 1)
     assert steps(tmp_path) == [1]
 
@@ -209,6 +222,7 @@ def test_the_folder_stays_put_when_the_working_directory_changes(monkeypatch, st
     assert steps(tmp_path / "logs/loss_a") == [2]
 
 
+@pytest.mark.posix
 def test_more_sub_runs_than_descriptors(finish, tmp_path):
     finish("""
         import resource

@@ -42,7 +42,7 @@ def fail():
 
 
 def test_every_kind_of_output_reaches_a_url(steps, tmp_path):
-    url = f"memory://{tmp_path}"
+    url = f"memory://{tmp_path.name}"
     with SummaryWriter(url) as writer:
         writer.add_scalars("loss", {"a": 1, "b": 2}, 3)
         writer.add_hparams({"lr": 1}, {"loss": 2}, run_name="trial", global_step=4)
@@ -51,8 +51,8 @@ def test_every_kind_of_output_reaches_a_url(steps, tmp_path):
     assert list(tfwire.list_runs(url)) == [".", "loss_a", "loss_b", "trial"]
     assert steps(url) == [3, 3, 4]
     memory = fsspec.filesystem("memory")
-    assert memory.cat(f"{tmp_path}/00001/default/tensors.tsv") == b"1.0\t0.0\n0.0\t1.0\n"
-    assert memory.cat(f"{tmp_path}/projector_config.pbtxt").count(b"tensor_name") == 2
+    assert memory.cat(f"{url}/00001/default/tensors.tsv") == b"1.0\t0.0\n0.0\t1.0\n"
+    assert memory.cat(f"{url}/projector_config.pbtxt").count(b"tensor_name") == 2
     assert os.listdir(tmp_path) == []
 
 
@@ -179,6 +179,16 @@ def test_points_logged_during_exit_are_published(finish, tmp_path):
     assert points(tmp_path) == [1, 2]
 
 
+def test_without_the_private_exit_hook_the_public_one_publishes(finish, tmp_path):
+    finish(f"""
+        import concurrent.futures.thread, threading
+        del threading._register_atexit
+        {START}
+        start().add_scalar("loss", 0.5, 1)
+    """)
+    assert points(tmp_path) == [1]
+
+
 def test_a_failure_at_exit_is_reported(program):
     process = program(f"""{START}
         writer = start()
@@ -188,7 +198,7 @@ def test_a_failure_at_exit_is_reported(program):
     assert "could not be published at exit" in process.communicate()[1]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_a_worker_publishes_its_own_points_and_not_its_parents(finish, tmp_path, method):
     finish(f"""{START}
         import multiprocessing, warnings
@@ -204,6 +214,7 @@ def test_a_worker_publishes_its_own_points_and_not_its_parents(finish, tmp_path,
     assert sorted(points(tmp_path)) == [1, 2]
 
 
+@pytest.mark.posix
 def test_a_signal_handler_may_log_and_flush_amid_uploads(finish, tmp_path):
     out = finish(f"""{START}
         writer, calls = start(flush_secs=0.001), 0

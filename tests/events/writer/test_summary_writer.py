@@ -2,6 +2,7 @@ import math
 import os
 import re
 import sys
+import urllib.parse
 from decimal import Decimal
 
 import ml_dtypes
@@ -124,7 +125,7 @@ def test_a_wrong_value_names_the_tag_and_writes_nothing(writer, logged, method, 
     assert logged() == [Summary.Value(tag="my/tag", simple_value=1.5)]
 
 
-@pytest.mark.parametrize("tag", [None, 3, ["a"], "\udc80"])
+@pytest.mark.parametrize("tag", [None, 3, ["a"], "\udc80", b"\xff"])
 @pytest.mark.parametrize(
     ("method", "value"), [("add_scalar", 1), ("add_scalars", {"a": 1}), ("add_text", "a"), ("add_mesh", IMAGE[..., :3])]
 )
@@ -161,7 +162,7 @@ def test_hparams_go_into_a_sub_run_or_the_same_file(writer, logged, tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    [({"it": [1]}, {}), ({"it": np.ones(2)}, {}), ({"a": 1}, {"it": None}), ({"it": 1}, {}, {"it": ["x"]})],
+    [({"it": {"a": 1}}, {}), ({"it": object()}, {}), ({"a": 1}, {"it": None}), ({"it": 1}, {}, {"it": ["x"]})],
 )
 def test_wrong_hparams_name_the_key_and_leave_no_run(writer, tmp_path, arguments):
     with pytest.raises(UsageError, match="'it'"):
@@ -169,7 +170,7 @@ def test_wrong_hparams_name_the_key_and_leave_no_run(writer, tmp_path, arguments
     assert len(os.listdir(tmp_path)) == 1
 
 
-@pytest.mark.parametrize("chart", [["Margin", ["a", "b"]], ["Multiline", "loss"], ["Bars", ["a"]]])
+@pytest.mark.parametrize("chart", [["Margin", ["a", "b"]], ["Multiline", "loss"]])
 def test_a_wrong_chart(writer, chart):
     with pytest.raises(UsageError, match="'title'"):
         writer.add_custom_scalars({"category": {"title": chart}})
@@ -205,3 +206,53 @@ def test_a_missing_onnx_is_named(writer, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(tfwire.TfwireError, match="pip install onnx"):
         writer.add_onnx_graph("model.onnx")
+
+
+def test_a_wrong_keyword_names_the_writer(tmp_path):
+    with pytest.raises(TypeError, match=r"^SummaryWriter\."):
+        SummaryWriter(logdir=tmp_path)
+
+
+def test_bytes_tags_are_text(tmp_path):
+    for folder, tag in (("text", "é/a"), ("bytes", "é/a".encode())):
+        with SummaryWriter(tmp_path / folder) as writer:
+            writer.add_scalar(tag, 1)
+            writer.add_scalars(tag, {"b": 1})
+            writer.add_text(tag, "a")
+            writer.add_image(tag, IMAGE)
+            writer.add_histogram(tag, ROW)
+            writer.add_mesh(tag, np.ones((1, 2, 3)))
+            writer.add_embedding(np.eye(2), tag=tag)
+    text, raw = ([event.summary for event in tfwire.read_events(tmp_path / name)] for name in ("text", "bytes"))
+    assert text == raw and len(text) == 8
+    assert os.listdir(tmp_path / "bytes" / "00000") == ["é%2fa"]
+
+
+def test_scores_after_boxes_and_alpha_after_mesh_colours_are_left_out(writer, logged):
+    points = np.arange(8.0).reshape(1, 2, 4)
+    for columns in (3, 4):
+        writer.add_image_with_boxes("boxes", IMAGE, np.array([[0, 1, 3, 3, math.nan]])[:, : columns + 1])
+        writer.add_mesh("mesh", points[..., :3], points[..., :columns])
+    assert logged()[:3] == logged()[3:]
+
+
+def test_chart_types_in_any_case(writer, logged):
+    for kind in ("Margin", "margin", "Multiline", "multiline", "line"):
+        writer.add_custom_scalars({"category": {"title": [kind, ["a", "b", "c"]]}})
+    margin, lower, multiline, *others = logged()
+    assert margin == lower != multiline and others == [multiline] * 2
+
+
+def test_vector_hparams_are_text(writer, tmp_path):
+    chosen = {"betas": np.float32([0.9, 0.999]), "sizes": (64, 32), "grid": np.eye(2, dtype=int), "one": np.ones(1)}
+    writer.add_hparams(chosen, {}, run_name=".")
+    (row,) = tfwire.read_hparams(tmp_path).to_pylist()
+    assert row == {"run": ".", "betas": "[0.9, 0.999]", "sizes": "[64, 32]", "grid": "[[1, 0], [0, 1]]", "one": 1}
+
+
+@pytest.mark.parametrize("key", ["a:b", "x\\..\\..\\..\\out", "what?", "/nul", "/C:/out", "dot.", "/com1.txt"])
+def test_a_key_that_windows_would_misread_is_one_run_inside(tmp_path, key):
+    with SummaryWriter(tmp_path / "logs") as writer:
+        writer.add_scalars("t", {key: 1})
+    (run,) = tfwire.read_scalars(tmp_path)["run"].to_pylist()
+    assert urllib.parse.unquote(run) == f"logs/t_{key}"

@@ -3,6 +3,7 @@
     summary_writer.py  the methods that users call
     runs.py            the log directory and its sub-runs
     file_writer.py     one run's events
+    stream.py          what the two ways of storing records share
     local.py           records into a file on this machine, as they come
     remote.py          records into a store that cannot append, in batches
 

@@ -1,32 +1,13 @@
-"""Arrays and tensors of any framework as NumPy arrays."""
+"""Arrays and tensors of any framework as NumPy arrays of real numbers."""
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfwire.protos import dtypes
-
-
-def to_array(value: Any, widen: bool = False) -> NDArray[Any]:
-    """With `widen`, torch's bfloat16 and float8 become float32, which saves the slow import of ml_dtypes."""
-    # Whoever holds one of its tensors has imported torch.
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return np.asarray(value)
-    tensor = value.detach().cpu()
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    elif tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
-    name = str(tensor.dtype).removeprefix("torch.")
-    if not name.startswith(("bfloat", "float8")):
-        return np.asarray(tensor.numpy(force=True))
-    widened = np.asarray(tensor.float().numpy())
-    return widened if widen or name not in dtypes.BY_NAME else widened.astype(dtypes.BY_NAME[name].numpy)
+from tfwire.protos.tensors import to_array
 
 
 def to_reals(value: Any) -> NDArray[Any]:
@@ -34,7 +15,7 @@ def to_reals(value: Any) -> NDArray[Any]:
     array = to_array(value, widen=True)
     if array.dtype.kind in "biu" or array.dtype in (np.float32, np.float64):
         return array
-    # The types of ml_dtypes are of kind V, as records are.
+    # bfloat16 and the other types of ml_dtypes are of kind V. So are structured arrays, which have names.
     if array.dtype.kind not in "fVO" or array.dtype.names:
         raise TypeError(f"expected real numbers, not {array.dtype.name}")
     if array.dtype.kind == "O":

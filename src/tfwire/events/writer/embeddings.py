@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import fcntl
 import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from typing import Any
 
 from google.protobuf import text_format
 from numpy.typing import NDArray
 
 from tfwire.errors import DamagedFileError
-from tfwire.events.writer.arrays import to_array, to_reals
-from tfwire.files import Location, output_file
+from tfwire.events.writer.arrays import to_reals
+from tfwire.files import Location, output_file, system
 from tfwire.protos.tensorboard import EmbeddingInfo, ProjectorConfig
+from tfwire.protos.tensors import to_array
 
 CONFIG_NAME = "projector_config.pbtxt"
 _FOLDER_ESCAPES = str.maketrans({character: f"%{ord(character):02x}" for character in "%/\\\0"})
 _CELL_ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _NUMBERS_PER_WRITE = 2**16
-_remote_locks: dict[int, threading.RLock] = {}
+# A store has no locks, so threads take turns here. A forked child needs a lock of its own, so the key is the process.
+_thread_locks: dict[int, threading.RLock] = {}
 
 
 def _vector_lines(matrix: NDArray[Any]) -> Iterator[bytes]:
@@ -71,27 +71,6 @@ def _sprite(images: Any, count: int) -> tuple[bytes, tuple[int, int]]:
     return encode_png(grid(pixels, side, side)), (pixels.shape[2], pixels.shape[1])
 
 
-@contextmanager
-def _exclusive(folder: Location) -> Iterator[None]:
-    """Keep other threads out and, on a file system that has locks, other processes."""
-    if not folder.is_local:
-        # By process, since a forked child may inherit a lock that is held.
-        with _remote_locks.setdefault(os.getpid(), threading.RLock()):
-            yield
-        return
-    with folder.guard():
-        descriptor = os.open(folder.path, os.O_RDONLY)
-    try:
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        # Closing is not enough if a child was forked meanwhile.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
-
-
 def _to_text(message: EmbeddingInfo | ProjectorConfig) -> bytes:
     return text_format.MessageToString(message, as_utf8=True).encode()
 
@@ -99,9 +78,9 @@ def _to_text(message: EmbeddingInfo | ProjectorConfig) -> bytes:
 def _register(folder: Location, info: EmbeddingInfo) -> None:
     """Add to the embeddings that the folder lists, which may come from before a restart or from other writers."""
     location = folder / CONFIG_NAME
-    with _exclusive(folder):
+    with _thread_locks.setdefault(os.getpid(), threading.RLock()), location.lock():
         listed = location.read() if location.find() else b""
-        # Parsing is slow and texts can be joined, so parse only to replace an entry.
+        # A new entry can be appended as text. Parsing is slow, and needed only to take out an entry of the same name.
         if _to_text(EmbeddingInfo(tensor_name=info.tensor_name)) in listed:
             try:
                 config = text_format.Parse(listed, ProjectorConfig())
@@ -122,8 +101,9 @@ def write_embedding(
     matrix = to_reals(vectors)
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(f"expected a matrix with one row per point, not shape {list(matrix.shape)}")
-    name = str(tag).translate(_FOLDER_ESCAPES)
-    place = f"{step:05d}/{name if name.strip('.') else name.replace('.', '%2e') or '%'}"
+    tag = tag.decode() if isinstance(tag, bytes) else str(tag)
+    name = tag.translate(_FOLDER_ESCAPES)
+    place = f"{step:05d}/{system.percent_escaped(name) if name.strip('.') else name.replace('.', '%2e') or '%'}"
     info = EmbeddingInfo(tensor_name=f"{tag}:{step:05d}", tensor_path=f"{place}/tensors.tsv")
     files: dict[str, Iterable[bytes]] = {info.tensor_path: _vector_lines(matrix)}
     if metadata is not None:
@@ -138,5 +118,5 @@ def write_embedding(
         with output_file(folder / path, overwrite=True) as file:
             for piece in pieces:
                 file.write(piece)
-    # Last, so that TensorBoard never hears of a file that is not whole.
+    # This comes last, so that TensorBoard never hears of a file that is not whole.
     _register(folder, info)

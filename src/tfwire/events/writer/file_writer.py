@@ -14,6 +14,7 @@ from tfwire.events.writer.values import (
     Refusing,
     plugin_value,
     refusal,
+    summary_event,
     tagged,
     to_float,
     to_message,
@@ -24,7 +25,7 @@ from tfwire.files import Location, PathArg, StorageOptions, locate
 from tfwire.protos import DT_DOUBLE, DT_FLOAT, Event, GraphDef, RunMetadata, Summary, TaggedRunMetadata, TensorProto
 from tfwire.wire.records import frame
 
-# Each costs about a kilobyte. Tags past this many are built anew for every point.
+# How many tags keep their event for reuse, at about a kilobyte each. Further tags get a new one for every point.
 MAX_KEPT_EVENTS = 2**15
 
 
@@ -79,7 +80,7 @@ class FileWriter:
         kept = self._scalar_events
         key = (tag, double) if as_tensor else tag
         try:
-            # Taking the event out keeps it from other threads and from signal handlers, without a lock.
+            # While the event is out of the dictionary, no other thread or signal handler can change it.
             event, holder = entry = kept.pop(key, None) or _scalar_event(tag, as_tensor, double)
             number = value if type(value) is float else to_float(value)
             if as_tensor:
@@ -95,7 +96,7 @@ class FileWriter:
             kept[key] = entry
 
     def add_events(self, events: Iterable[Event], step: Any = None, walltime: Any = None) -> None:
-        """Stamp events that the caller gives up, and write all of them or none."""
+        """Set the step and time of these events, in place, and write all of them or none."""
         records = []
         for event in events:
             if step is not None:
@@ -103,6 +104,10 @@ class FileWriter:
             event.wall_time = to_wall_time((event.wall_time or time.time()) if walltime is None else walltime)
             records.append(frame(event.SerializeToString()))
         self._stream.write(b"".join(records))
+
+    def add_values(self, values: Iterable[Summary.Value], step: Any = None, walltime: Any = None) -> None:
+        """Write an event for each value."""
+        self.add_events(map(summary_event, values), step, walltime)
 
     def add_event(self, event: Any, step: Any = None, walltime: float | None = None) -> None:
         """Write an `Event` of any library, or its bytes. Its own step and time hold unless others are given."""
@@ -133,7 +138,7 @@ class FileWriter:
         self._stream.start()
 
     def flush(self) -> None:
-        """Publish what is waiting for a remote store. Local files have nothing waiting."""
+        """Make all that was logged visible to readers on other machines."""
         self._stream.flush()
 
     def close(self) -> None:

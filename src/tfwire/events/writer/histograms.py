@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from tfwire.events.writer.arrays import to_reals
 from tfwire.events.writer.threads import map_all
 from tfwire.events.writer.values import tagged, to_float, warn
-from tfwire.files.local import CORES
+from tfwire.files.system import CORES
 from tfwire.protos import HistogramProto, Summary
 
 _POSITIVE_EDGES = np.array(list(takewhile(lambda edge: edge < 1e20, accumulate(repeat(1.1), mul, initial=1e-12))))
 # TensorFlow's buckets, each a tenth wider than the one before.
 DEFAULT_EDGES = np.concatenate([-_POSITIVE_EDGES[::-1], [0], _POSITIVE_EDGES])
-# Sorted and summed while it is in the cache.
+# Values are sorted and summed in blocks of this many, which fit in the processor's cache.
 _BLOCK = 2**17
-# The other cores are left to the training.
+# Any further cores are left to the training.
 _THREADS = min(CORES, 4)
 
 
@@ -52,13 +52,14 @@ class _Tally(NamedTuple):
 
 
 def _tally_block(bounds: NDArray[np.float64], values: NDArray[Any]) -> _Tally | None:
-    # Sorting is vectorised, and twice as fast before widening; looking up each value is not.
+    # Sorting the values and finding the edges among them is quicker than finding each value among the edges, since
+    # NumPy's sort is vectorised. It is twice as fast on float32 as on float64.
     block = np.sort(values).astype(np.float64, copy=False)
     if not (math.isfinite(block[0]) and math.isfinite(block[-1])):
         block = block[np.isfinite(block)]
         if not len(block):
             return None
-    # Unlike `dot`, this wakes no BLAS threads, which go on spinning afterwards.
+    # Unlike `dot`, `einsum` wakes no BLAS threads, which would go on spinning afterwards.
     total, squares = float(np.einsum("i->", block)), float(np.einsum("i,i", block, block))
     return _Tally(len(block), float(block[0]), float(block[-1]), total, squares, block.searchsorted(bounds))
 
@@ -82,10 +83,10 @@ def _tally(values: NDArray[Any], edges: NDArray[np.float64]) -> tuple[HistogramP
 
 
 def histogram_value(tag: str, values: Any, bins: Any, max_bins: int | None, default_bins: Any) -> Summary.Value:
-    """`default_bins` is None, or replaces the default edges. Those get one more bucket for values beyond an end."""
+    """`default_bins`, unless None, replaces the default edges. Values beyond those get one more bucket at that end."""
     flat = to_reals(values).ravel("K")
     if flat.itemsize < 4:
-        # Sorts of the narrow types are seldom vectorised.
+        # NumPy sorts float32 faster than the narrower types.
         flat = flat.astype(np.float32)
     default = isinstance(bins, str) and bins == "tensorflow"
     chosen = default_bins if default else bins
@@ -108,7 +109,7 @@ def histogram_value(tag: str, values: Any, bins: Any, max_bins: int | None, defa
     (filled,) = counts.nonzero()
     if not len(filled):
         raise ValueError(f"no value lies within the bins, which go from {edges[0]:g} to {edges[-1]:g}")
-    # Only right edges are stored, so an empty bucket in front carries the left one.
+    # Only right edges are stored, so an empty bucket goes in front to record the first left edge.
     histogram.bucket_limit.extend(edges[filled[0] : filled[-1] + 2].tolist())
     histogram.bucket.extend([0, *counts[filled[0] : filled[-1] + 1].tolist()])
     return tagged(tag, histo=histogram)

@@ -18,7 +18,7 @@ from tfwire.protos import Summary
 
 Pixels = NDArray[np.uint8]
 _GRID_COLUMNS = 8
-# Two to three times as fast as zlib's default, for slightly larger files.
+# This level is two to three times as fast as zlib's default, and gives slightly larger files.
 _PNG_LEVEL = 3
 _BOX_COLOUR = "red"
 
@@ -38,7 +38,7 @@ def _to_bytes(array: NDArray[Any]) -> Pixels:
 
 
 def to_pixels(tensor: Any, dataformats: str, axes: str = "NHWC") -> Pixels:
-    """Bytes with the given axes, of which N and C may be missing from the input. Grey becomes RGB."""
+    """The image as bytes in the order of `axes`. The input may lack the axes N and C. Grey becomes RGB."""
     array, given = to_reals(tensor), str(dataformats).upper()
     if len(set(given)) != len(given) or not set(axes) - set("NC") <= set(given) <= set(axes):
         raise ValueError(f"dataformats must order the axes {axes}, of which N and C are optional; got {dataformats!r}")
@@ -94,8 +94,10 @@ def boxes_value(
     from PIL import ImageDraw
 
     image, corners = _sheet(tensor, dataformats), to_reals(boxes)
+    # Detectors put scores and classes in further columns.
+    corners = np.atleast_1d(corners)[..., :4]
     if corners.size and (corners.ndim > 2 or corners.shape[-1:] != (4,) or not np.isfinite(corners).all()):
-        raise ValueError(f"boxes must be finite rows of xmin, ymin, xmax, ymax; their shape is {list(corners.shape)}")
+        raise ValueError("boxes must be finite rows of xmin, ymin, xmax, ymax, with shape [count, 4]")
     # Pillow's drawing time grows with the length of a line, also where that is far outside the image.
     corners = corners.reshape(-1, 4).astype(np.float64).clip(-(reach := 2 * max(image.size) + 1000), reach)
     names = [""] * len(corners) if labels is None else [labels] if isinstance(labels, str) else list(map(str, labels))
@@ -117,7 +119,7 @@ def boxes_value(
 def _render(figure: Any) -> Pixels:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    # Making a canvas attaches it, and the figure may still be shown on its own.
+    # A new canvas replaces the figure's own, which the user still needs to show the figure.
     original = figure.canvas
     try:
         canvas = FigureCanvasAgg(figure)
@@ -144,7 +146,7 @@ def figure_value(tag: str, figure: Any, close: bool) -> Summary.Value:
 
 
 def _with_palette(frame: Image.Image) -> Image.Image:
-    """Median cut keeps up to 256 colours exactly, but is very slow on more."""
+    """Reduce a frame to GIF's 256 colours. Median cut keeps that many exactly, but is very slow on more."""
     exact = frame.getcolors(256) is not None
     return frame.quantize(method=Image.Quantize.MEDIANCUT if exact else Image.Quantize.FASTOCTREE)
 

@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from tfwire.errors import MissingFileError
 from tfwire.events.writer.stream import Stream, version_record
-from tfwire.files import Location
+from tfwire.files import Location, system
 
 
 class _File(io.FileIO):
     def __init__(self, location: Location, flags: int = 0) -> None:
         self.location = location
         with location.guard():
-            super().__init__(os.open(location.path, os.O_WRONLY | os.O_APPEND | flags, 0o666), "a")
+            super().__init__(os.open(location.path, os.O_WRONLY | os.O_APPEND | system.BINARY | flags, 0o666), "a")
 
     def __del__(self) -> None:
         """A writer that is dropped unclosed has lost nothing, so it deserves no ResourceWarning."""
@@ -26,7 +26,7 @@ class _File(io.FileIO):
 class LocalStream(Stream):
     def _reset(self) -> None:
         super()._reset()
-        # Closed after a flush, and None once the file has ended.
+        # A flush closes this file, and the next write opens it again. With None, the next write starts a new file.
         self._file: _File | None = None
 
     def start(self) -> None:
@@ -35,16 +35,16 @@ class LocalStream(Stream):
     def write(self, records: bytes) -> None:
         with self._lock:
             file = self._file
-            # A loop, because a signal handler may close the writer at any point.
+            # This may take several attempts, because a signal handler can close the file at any point.
             while not (file and self._append(file, records)):
                 file = self._file = self._reopen() or self._create()
 
     def _append(self, file: _File, records: bytes) -> bool:
-        """False, with nothing written, if the file is closed."""
+        """Write the records, or return False with nothing written if the file is closed."""
         done = 0
         try:
             done = file.write(records)
-            # Only the write after a short one tells why it fell short.
+            # A full disk first cuts a write short, and raises its error only when the rest is written.
             while done < len(records):
                 done += file.write(memoryview(records)[done:])
         except ValueError:
@@ -52,7 +52,7 @@ class LocalStream(Stream):
                 return False
             raise
         except OSError as error:
-            # Such as the TimeoutError of an alarm's handler, which is not the file's.
+            # An error without a number comes from a signal handler, such as a TimeoutError, and not from the file.
             if error.errno is None:
                 raise
             self._abandon(file, done)
@@ -60,16 +60,16 @@ class LocalStream(Stream):
         return True
 
     def _abandon(self, file: _File, torn: int) -> None:
-        """Cut off the torn record. A live reader may have seen it, so what follows goes into another file."""
+        """Cut off the `torn` bytes of a failed write and end the file, since a live reader may have seen them."""
         self._file = None
-        with suppress(OSError), file:
-            if whole := os.fstat(file.fileno()).st_size - torn:
-                file.truncate(whole)
-            else:
+        with suppress(OSError):
+            with file:
+                file.truncate(whole := os.fstat(file.fileno()).st_size - torn)
+            if not whole:
                 file.location.remove()
 
     def _reopen(self) -> _File | None:
-        """None where there is no file, also because it was moved or deleted."""
+        """The current file, opened again. None if there is none, or if it was moved or deleted."""
         with suppress(MissingFileError):
             if file := self._file:
                 return _File(file.location)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import atexit
 
-# Loaded first so that its exit hook runs after ours: the stores' clients need its threads.
+# Exit hooks run in reverse order. This import registers the one that stops the thread pools, which the stores' clients
+# still need while ours publishes.
 import concurrent.futures.thread  # noqa: F401
-import os
-import pickle
 import threading
 import warnings
 from contextlib import suppress
@@ -18,7 +17,7 @@ from tfwire.events.writer.threads import map_all
 from tfwire.files import Location
 from tfwire.files.remote.stores import MANY_REQUESTS
 
-# Holding these also keeps the records of a writer that was dropped without `close`.
+# The streams with records to publish at exit. This also keeps alive a writer that was dropped without `close`.
 _unpublished: set[RemoteStream] = set()
 _exited = False
 
@@ -27,24 +26,18 @@ class RemoteStream(Stream):
     def __init__(self, folder: Location, suffix: str, max_bytes: int, flush_secs: float) -> None:
         super().__init__(folder, suffix, max_bytes, flush_secs)
         self._max_bytes, self._flush_secs = max_bytes, flush_secs
-        self._pid = os.getpid()
 
     def _reset(self) -> None:
         super()._reset()
-        # Writers do not wait for an upload, so it has a lock of its own.
+        # Uploads have a lock of their own, so that logging goes on during one.
         self._publishing = threading.RLock()
         # A batch keeps its name until it is stored, so a retry replaces a failed attempt and cannot double it.
         self._batches: dict[Location, bytearray] = {}
+        # The one batch that still takes records.
         self._filling: bytearray | None = None
         self._timer: threading.Timer | None = None
+        # The error of an upload by the timer, which the next write raises.
         self._failure: AccessError | None = None
-
-    @property
-    def folder(self) -> Location:
-        if self._pid != os.getpid():
-            # A store's connection does not survive a fork, and unpickling makes a new one.
-            self._folder, self._pid = pickle.loads(pickle.dumps(self._folder)), os.getpid()
-        return self._folder
 
     def start(self) -> None:
         _upload(self._new_file(), version_record())
@@ -73,6 +66,7 @@ class RemoteStream(Stream):
         self.flush()
 
     def _start_timer(self) -> bool:
+        """Have the records published in `flush_secs`. False means that the caller must publish them now."""
         if self._flush_secs <= 0:
             return False
         timer = threading.Timer(min(self._flush_secs, threading.TIMEOUT_MAX), self._publish)
@@ -84,7 +78,7 @@ class RemoteStream(Stream):
         return self._timer is not None
 
     def _publish(self) -> AccessError | None:
-        """Store the batches in order. If that fails they are kept, and the error also waits for the next write."""
+        """Store the batches in order. After a failure, the rest are kept for another try and the error is returned."""
         with self._lock:
             if self._timer:
                 self._timer.cancel()
@@ -123,12 +117,13 @@ def _publish_all() -> None:
 
 @atexit.register
 def _publish_from_now_on() -> None:
+    """No later hook would publish what other exit handlers log, so each of their writes publishes at once."""
     global _exited
     _exited = True
     _publish_all()
 
 
-# `atexit` alone is too late for clients that use a thread pool, and multiprocessing's children skip it.
-# This is the hook that the standard library's own pools use. It refuses once the main thread has ended.
-with suppress(RuntimeError):
+# `atexit` alone is too late for clients that use a thread pool, and multiprocessing's children skip it. So this also
+# takes the earlier, private hook that the standard library's pools use, if it exists and the main thread still runs.
+with suppress(AttributeError, RuntimeError):
     threading._register_atexit(_publish_all)  # type: ignore[attr-defined]

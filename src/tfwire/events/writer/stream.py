@@ -1,4 +1,4 @@
-"""What local and remote streams of records share: file names, the first record, and life across processes."""
+"""What local and remote streams of records share: file names, the first record, and surviving a fork or a pickle."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from functools import lru_cache
 from typing import Any
 
 from tfwire.events.plugins import FILE_PREFIX, FILE_VERSION
-from tfwire.files import Location
+from tfwire.files import Location, system
 from tfwire.protos import Event
 from tfwire.wire.records import frame
 
-HOST = os.uname().nodename
+HOST = system.host_name()
 _file_numbers = itertools.count()
 _streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 
@@ -26,15 +26,13 @@ class Stream(ABC):
 
     def __init__(self, folder: Location, suffix: str, *settings: Any) -> None:
         self._arguments = (folder, suffix, *settings)
+        # The copies that unpickling makes of this stream know each other by this.
         self._identity = os.urandom(16)
-        self._folder, self._suffix = folder, suffix
+        self.folder, self._suffix = folder, suffix
+        # The time in the name of the latest file.
         self._seconds = 0
         self._reset()
         _streams.add(self)
-
-    @property
-    def folder(self) -> Location:
-        return self._folder
 
     @abstractmethod
     def start(self) -> None:
@@ -46,7 +44,7 @@ class Stream(ABC):
 
     @abstractmethod
     def flush(self) -> None:
-        """Hand over all that was written. This may also give up the descriptor, but the file stays current."""
+        """Make all that was written visible to readers on other machines."""
 
     @abstractmethod
     def close(self) -> None:
@@ -54,7 +52,7 @@ class Stream(ABC):
 
     def _reset(self) -> None:
         """Start with no file, as a new stream or as the copy of one in a forked child."""
-        # Reentrant, because signal handlers log and close.
+        # The lock is reentrant because a signal handler may log or close in the middle of a write.
         self._lock = threading.RLock()
 
     def _new_file(self) -> Location:
@@ -83,8 +81,9 @@ def version_record() -> bytes:
 
 
 def _leave_files_to_parent() -> None:
+    """A forked child must not write to its parent's files, nor publish its parent's waiting records again."""
     for stream in _streams:
         stream._reset()
 
 
-os.register_at_fork(after_in_child=_leave_files_to_parent)
+system.after_fork(_leave_files_to_parent)

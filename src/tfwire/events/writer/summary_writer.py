@@ -8,20 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from tfwire.errors import AccessError
+from tfwire.events.plugins import FILE_VERSION
 from tfwire.events.writer import dashboards
-from tfwire.events.writer.runs import RunWriters
-from tfwire.events.writer.values import Refusing, to_float, to_step
-from tfwire.protos import Event, Summary
+from tfwire.events.writer.file_writer import FileWriter
+from tfwire.events.writer.runs import RunWriters, dated_folder
+from tfwire.events.writer.threads import map_all
+from tfwire.events.writer.values import Refusing, summary_event, to_float, to_step, to_tag
+from tfwire.files import PathArg, StorageOptions
+from tfwire.protos import Event, SessionLog, Summary
 
 # Past this many sub-runs, files are opened for each write, so that the process keeps descriptors for its own work.
 MAX_OPEN_SUB_RUNS = 128
-
-
-def _event(*values: Summary.Value) -> Event:
-    event = Event()
-    event.summary.value.extend(values)
-    return event
 
 
 class SummaryWriter(RunWriters):
@@ -44,6 +41,30 @@ class SummaryWriter(RunWriters):
         storage_options: Passed to fsspec.
     """
 
+    def __init__(
+        self,
+        log_dir: PathArg | None = None,
+        comment: str = "",
+        purge_step: int | None = None,
+        max_queue: int = 10,
+        flush_secs: float = 120,
+        filename_suffix: str = "",
+        *,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        self.log_dir, self.purge_step = log_dir or dated_folder() + comment, purge_step
+        settings = (max_queue, flush_secs, filename_suffix)
+        super().__init__(FileWriter(self.log_dir, *settings, storage_options=storage_options), *settings)
+        self.file_writer.reopen()
+        if purge_step is not None:
+            with Refusing("purge_step"):
+                events = [Event(file_version=FILE_VERSION), Event(session_log=SessionLog(status=SessionLog.START))]
+                self.file_writer.add_events(events, purge_step)
+
+    def get_logdir(self) -> PathArg:
+        """The log directory, as it was given."""
+        return self.log_dir
+
     @cached_property
     def default_bins(self) -> list[float]:
         """The edges that `bins="tensorflow"` stands for. They can be replaced."""
@@ -52,7 +73,7 @@ class SummaryWriter(RunWriters):
         return list(DEFAULT_EDGES.tolist())
 
     def _add(self, value: Summary.Value, step: Any = None, walltime: Any = None) -> None:
-        self.file_writer.add_events([_event(value)], step, walltime)
+        self.file_writer.add_events([summary_event(value)], step, walltime)
 
     def add_scalar(
         self,
@@ -72,22 +93,21 @@ class SummaryWriter(RunWriters):
     ) -> None:
         """Log numbers for one chart. Each key is a sub-run, `<main_tag>_<key>`, with `main_tag` as its tag."""
         with Refusing(main_tag):
-            prefix = str.replace(main_tag, "/", "_")
+            prefix = to_tag(main_tag).replace("/", "_")
             points = [
                 (self._sub_run(f"{prefix}_{key}"), to_float(value)) for key, value in dict(tag_scalar_dict).items()
             ]
         walltime = time.time() if walltime is None else walltime
         crowded = len(self._sub_runs) > MAX_OPEN_SUB_RUNS and self.file_writer.folder.is_local
-        failures = []
-        for writer, number in points:
-            try:
-                writer.add_scalar(main_tag, number, global_step, walltime, False, False)
-                if crowded:
-                    writer.flush()
-            except AccessError as error:
-                failures.append(error)
-        if failures:
-            raise failures[0]
+
+        def add(point: tuple[FileWriter, float]) -> None:
+            writer, number = point
+            writer.add_scalar(main_tag, number, global_step, walltime, False, False)
+            if crowded:
+                writer.flush()
+
+        # One sub-run's failure must not cost the others their points.
+        map_all(add, points, 1)
 
     def add_hparams(
         self,
@@ -100,8 +120,9 @@ class SummaryWriter(RunWriters):
         """Log hyperparameters and their results in the sub-run `run_name`: by default the time; "." is this run."""
         with Refusing("hparams"):
             values = dashboards.hparams_values(hparam_dict, metric_dict, hparam_domain_discrete)
+            values += dashboards.metric_values(metric_dict)
             writer = self._new_writer(os.fspath(run_name or str(time.time())))
-            writer.add_events(map(_event, values), global_step)
+            writer.add_values(values, global_step)
         if writer is not self.file_writer:
             writer.close()
 
@@ -184,7 +205,7 @@ class SummaryWriter(RunWriters):
         dataformats: str = "CHW",
         labels: str | Sequence[str] | None = None,
     ) -> None:
-        """Log an image with a red box for each row of xmin, ymin, xmax, ymax."""
+        """Log an image with a red box for each row of xmin, ymin, xmax, ymax. Further columns are ignored."""
         from tfwire.events.writer.images import boxes_value
 
         with Refusing(tag):
@@ -274,11 +295,11 @@ class SummaryWriter(RunWriters):
         global_step: Any = None,
         walltime: float | None = None,
     ) -> None:
-        """Log point clouds or, with `faces`, meshes. Each array has shape [batch, count, 3]."""
+        """Log point clouds or, with `faces`, meshes. Each array has shape [batch, count, 3]; alpha is dropped."""
         from tfwire.events.writer.tensors import mesh_values
 
         with Refusing(tag):
-            event = _event(*mesh_values(tag, vertices, colors, faces, config_dict))
+            event = summary_event(*mesh_values(tag, vertices, colors, faces, config_dict))
             self.file_writer.add_events([event], global_step, walltime)
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.events import plugins
-from tfwire.events.writer.arrays import to_array, to_reals
-from tfwire.events.writer.values import plugin_value, warn
+from tfwire.events.writer.arrays import to_reals
+from tfwire.events.writer.values import plugin_value, to_tag, warn
 from tfwire.protos import Summary
 from tfwire.protos.tensorboard import MeshPluginData, PrCurvePluginData
-from tfwire.protos.tensors import to_tensor_proto
+from tfwire.protos.tensors import to_array, to_tensor_proto
 
-# torch's cap, kept so that curves from both writers have the same thresholds.
+# torch has this limit too. It is kept so that curves from both writers have the same thresholds.
 MAX_THRESHOLDS = 127
-# Stands in for a zero denominator.
+# This stands in for a zero denominator.
 _LEAST_COUNT = 1e-7
 
 
@@ -77,10 +77,13 @@ def mesh_values(
     values = []
     for kind, part in parts.items():
         name, array = MeshPluginData.ContentType.Name(kind), to_reals(part)
+        if kind == MeshPluginData.COLOR and array.shape[2:] == (4,):
+            # TensorBoard reads three numbers for each vertex, so an alpha channel would scramble the colours.
+            array = array[..., :3]
         if array.ndim != 3 or array.shape[2] != 3:
             raise ValueError(f"the {name.lower()} array must have shape [batch, count, 3], not {list(array.shape)}")
         content = MeshPluginData(
             name=tag, content_type=kind, json_config=json_config, shape=array.shape, components=components
         )
-        values.append(plugin_value(tag + f"_{name}", plugins.MESH, to_tensor_proto(array, "float32"), content))
+        values.append(plugin_value(f"{to_tag(tag)}_{name}", plugins.MESH, to_tensor_proto(array, "float32"), content))
     return values

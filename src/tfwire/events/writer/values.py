@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError, Message
 
 from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
-from tfwire.protos import Summary, SummaryMetadata, TensorProto
+from tfwire.protos import Event, Summary, SummaryMetadata, TensorProto
 
 M = TypeVar("M", bound=Message)
 # What Python, NumPy, protobuf and the frameworks raise for a value that they cannot convert.
@@ -35,7 +35,7 @@ class Refusing:
 
 
 def warn(tag: str, note: str) -> None:
-    """Called by the function that a SummaryWriter method calls, so that the warning points at the user's line."""
+    """Warn at the user's line. For that, the caller must itself be called by a method of `SummaryWriter`."""
     warnings.warn(f"{tag!r}: {note}", TfwireWarning, 4)
 
 
@@ -43,7 +43,7 @@ def to_item(value: Any) -> Any:
     """The Python value in a one-element array or tensor. Anything else is returned as it is."""
     if hasattr(value, "item"):
         return value.item()
-    # TensorFlow's tensors and variables.
+    # TensorFlow's tensors and variables have no `item`.
     return value.__array__().item() if hasattr(value, "__array__") else value
 
 
@@ -72,11 +72,21 @@ def to_message(kind: type[M], source: Any) -> M:
     raise TypeError(f"expected a {kind.DESCRIPTOR.name} message or its bytes, not {type(source).__name__}")
 
 
-def tagged(tag: str, **fields: Any) -> Summary.Value:
+def to_tag(tag: str | bytes) -> str:
     # Protobuf would take None for an empty tag.
-    if not isinstance(tag, str):
+    if not isinstance(tag, str | bytes):
         raise TypeError(f"a tag is a string, not {type(tag).__name__}")
-    return Summary.Value(tag=tag, **fields)
+    return tag if isinstance(tag, str) else tag.decode()
+
+
+def tagged(tag: str, **fields: Any) -> Summary.Value:
+    return Summary.Value(tag=to_tag(tag), **fields)
+
+
+def summary_event(*values: Summary.Value) -> Event:
+    event = Event()
+    event.summary.value.extend(values)
+    return event
 
 
 def plugin_value(tag: str, plugin: str, tensor: TensorProto | None, content: Message | None = None) -> Summary.Value:
