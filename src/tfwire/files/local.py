@@ -12,7 +12,6 @@ from typing import Any, BinaryIO, cast
 
 from tfwire.files import system
 from tfwire.files.location import ASIDE_PREFIX, Buffer, Entry, Location, Reader, Unreadable
-from tfwire.files.system import CORES as CORES
 
 _READING = os.O_RDONLY | system.BINARY
 # Writes are cut to this size, because the page cache takes huge pages for larger ones, which can be slow to come by.

@@ -183,7 +183,3 @@ def output_folder(target: Location, overwrite: bool, is_ours: Callable[[str], ob
         partial.makedirs()
         yield partial
         _publish_folder(partial, target, earlier)
-
-
-def exists_already(target: Location) -> OutputExistsError:
-    return target.exists_already()

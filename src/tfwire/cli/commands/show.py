@@ -73,7 +73,7 @@ def _choose(location: Location, wanted: Holding | None, strict: bool) -> tuple[H
                 notes.append(f"{location} also holds {describe(found)} ({labels}); see --as {kind}")
         return "logs", inventory.logs, notes
     found = [finding for finding in inventory.findings if wanted in (None, finding.kind)]
-    kinds = {finding.kind for finding in found} or {wanted}
+    kinds: set[Holding | None] = {finding.kind for finding in found} or {wanted}
     if kinds == {"dataset"} and 0 < len(found) <= _MOST_DATASETS:
         return "dataset", [finding.dataset for finding in found], notes
     if len(kinds) == 1 and (not (found and is_folder) or _opens_as_one(location, found)):
@@ -92,7 +92,7 @@ def _opens_as_one(folder: Location, found: list[Finding]) -> bool:
     return all(finding.location.name.endswith(PROFILE_SUFFIX) for finding in found)
 
 
-def _folder(source: tuple[Location, list[Finding]], as_json: bool, everything: bool, **_: Any) -> Any:
+def _folder(source: Any, as_json: bool, everything: bool, **_: Any) -> Any:
     from tfwire.detect import NOUNS, describe
 
     folder, found = source
