@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -205,3 +206,10 @@ def test_typed_records_are_what_protobuf_parses(tmp_path, form):
     data = FORMS[form]
     (tmp_path / "log").write_bytes(data.encode() if isinstance(data, str) else data)
     assert list(read_memory_records(tmp_path / "log")) == (expected[::-1] if "colab" in form else expected)
+
+
+def test_a_log_of_the_first_release_opens():
+    """TensorFlow 2.22 wrote it, for six calls of a function whose results were kept, and gave this peak."""
+    (allocator,) = read_memory(Path(__file__).with_name("recorded-by-0.1.0.log.gz")).allocators.values()
+    assert (allocator.peak_bytes, allocator.exact) == (1_573_376, True)
+    assert [growth[:3] for growth in allocator.growth] == [("features", 256 * 256 * 4, 6)]

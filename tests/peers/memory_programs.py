@@ -5,18 +5,17 @@ Usage: memory_programs.py NAME; prints the allocator's own peak.
 
 import sys
 
-import numpy as np
 import tensorflow as tf
 
 STEPS = 8
-random = np.random.default_rng(0)
-images = random.random((64, 28, 28, 1), np.float32)
-labels = random.integers(10, size=64, dtype=np.int32)
+# The peak is the same in every run only with one op at a time, and without NumPy's arrays, which TensorFlow copies
+# or not depending on where they happen to lie.
+tf.config.threading.set_inter_op_parallelism_threads(1)
 
 
 def conv_net():
     shapes = (3, 3, 1, 16), (3, 3, 16, 32), (6272, 10)
-    weights = [tf.Variable(random.normal(0, 0.1, shape).astype(np.float32)) for shape in shapes]
+    weights = [tf.Variable(tf.random.normal(shape, stddev=0.1)) for shape in shapes]
 
     def step(x, y):
         with tf.GradientTape() as tape:
@@ -24,16 +23,16 @@ def conv_net():
                 x = tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(x, weights[0], 1, "SAME", name="conv1")), 2, 2, "VALID")
                 features = tf.nn.relu(tf.nn.conv2d(x, weights[1], 1, "SAME", name="conv2"), name="relu2")
             logits = tf.matmul(tf.reshape(features, (-1, 6272)), weights[2], name="dense")
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits))
+            loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits))
         for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
-            weight.assign_sub(0.01 * gradient)
+            weight.assign_sub(1e-4 * gradient)
         return features
 
     return step
 
 
 def train(step):
-    x, y, kept = tf.constant(images), tf.constant(labels), []
+    x, y, kept = tf.random.uniform((64, 28, 28, 1)), tf.zeros(64, tf.int32), []
     for _ in range(STEPS):
         kept.append(step(x, y))
 

@@ -51,12 +51,13 @@ class Allocator(AllocatorFigures):
         caller = f", called from {short(first.called_from)}," if first.called_from else ""
         what = f"({first.shapes[0]}{passed_on(first)})"
         own, steps = format_bytes(first.bytes_per_period), self._steps_in_words(first.steps)
-        if others:
-            total = first.bytes_per_period + first.steps_per_period * sum(one.bytes_per_step for one in others)
-            yield f"Leak: {format_bytes(total)} more is kept {_period(first)}, over {steps}."
+        rest = first.steps_per_period * sum(one.bytes_per_step for one in others)
+        if 10 * rest > first.bytes_per_period:
+            yield f"Leak: {format_bytes(first.bytes_per_period + rest)} more is kept {_period(first)}, over {steps}."
             yield f"Of that, {where}{caller} made {own} {what}, and {plural(len(others), 'more place')} the rest."
         else:
             yield f"Leak: {where}{caller} keeps {own} more {_period(first)}, over {steps} {what}."
+            yield f"Another {format_bytes(rest)} comes from {plural(len(others), 'more place')}." if others else ""
         if first.cause == "variables":
             yield (
                 "These are new variables, so something keeps the old models alive: a list, a History or a callback. "

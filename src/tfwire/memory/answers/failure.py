@@ -130,6 +130,8 @@ def _advice(event: FailureFigures, run: AllocatorFigures | None) -> str:
         )
     if event.cause == "full":
         return _advice_when_full(event, run)
+    if event.requested_bytes and not event.note:
+        return "If the request is near the size of the device, make it smaller. Otherwise give the whole output."
     return "Give the program's whole output. For TensorFlow, `tfwire record` keeps the whole dump."
 
 

@@ -50,11 +50,18 @@ def _size_of(holder: Holder | CodeLine) -> str:
 
 
 def _largest_lines(lines: Sequence[CodeLine], holders: Sequence[Holder], verb: str) -> Iterator[str]:
-    parts = [(place(None if line.owners[1:] else line.owners[0], line.line), _size_of(line)) for line in lines]
+    # The holder of nearly all of a line's bytes, if it has one.
+    chief = {
+        one.line: one.owner
+        for line in lines
+        for one in holders
+        if one.line == line.line and 10 * one.bytes > 9 * line.bytes
+    }
+    parts = [(place(chief.get(line.line), line.line), _size_of(line)) for line in lines]
     parts += [(short(one.owner), _size_of(one)) for one in holders[:3] if not one.line and one.owner != UNKNOWN]
     yield "; ".join(f"{name} {verb} {size}" for name, size in parts) + "."
     # One line, such as a call of Keras's `fit`, can stand for many ops.
-    if lines[0].owners[1:] and (ops := [one for one in holders if one.line == lines[0].line][:2]):
+    if lines[0].line not in chief and (ops := [one for one in holders if one.line == lines[0].line][:2]):
         named = listed([f"{short(one.owner)} ({_size_of(one)})" for one in ops])
         yield f"At {place(None, lines[0].line)}, most went to {named}."
 

@@ -82,12 +82,13 @@ def _growth(growth: Growth) -> Sequence[object]:
 
 
 def _strip(allocator: Allocator) -> str:
-    """A character for the highest use in each equal part of the steps. The set-up before them is left out."""
-    timeline, start = allocator.timeline(100 * _STRIP_WIDTH, owners=0), allocator.steps[0].position
+    """A character for the highest use in each part of the run. Step 1 is left out, as building its graph is most."""
+    first = 1 if len(allocator.steps) > 2 else 0
+    timeline, start = allocator.timeline(100 * _STRIP_WIDTH, owners=0), allocator.steps[first].position
     totals = timeline.total[bisect_left(timeline.positions, start) :]
     width = max(1, -(-len(totals) // _STRIP_WIDTH))
     levels = (max(totals[at : at + width]) / max(allocator.peak_bytes, 1) for at in range(0, len(totals), width))
-    return "use from step 1 on  " + "".join("▁▂▃▄▅▆▇█"[min(7, int(8 * level))] for level in levels)
+    return f"use from step {first + 1} on  " + "".join("▁▂▃▄▅▆▇█"[min(7, int(8 * level))] for level in levels)
 
 
 def _steps(allocator: Allocator, top: int) -> str:
@@ -172,7 +173,7 @@ def render_comparison(comparison: Comparison, top: int = 10) -> str:
         if allocator.changes:
             parts.append(
                 _table(
-                    "owner|change|now|baseline|leak per step|in the baseline",
+                    "owner|change|now|baseline|leak per step|baseline leak",
                     "<>>>>>",
                     allocator.changes,
                     lambda one: (
