@@ -219,3 +219,11 @@ def test_values_of_every_kind_can_be_fetched_from_their_places(size, tmp_path, c
     logs.write(tmp_path / "a", [logs.tensor("t", 0, "xx", "text")])
     with pytest.raises(tfwire.DamagedFileError, match="replaced"):
         list(reader.fetch(reader.event_files, located.select(slice(1)), reader.damage))
+
+
+@pytest.mark.parametrize(("kind", "shape"), [("text", [200]), ("images", [200]), ("audio", [100, 2])])
+def test_a_long_string_that_repeats_to_fill_its_shape_is_refused(kind, shape, tmp_path):
+    tensor = TensorProto(dtype="DT_STRING", tensor_shape=tfwire.to_shape_proto(shape), string_val=[b"1" * 10**6])
+    logs.write(tmp_path, [logs.event(1, Summary.Value(tag="t", tensor=tensor, metadata=logs.described(kind)))])
+    with pytest.warns(tfwire.DamageWarning, match="would repeat to 200,000,000 bytes"):
+        assert not len(tfwire.scan_summaries(tmp_path, kind).read_all())

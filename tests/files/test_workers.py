@@ -19,10 +19,11 @@ def test_tasks_run_side_by_side():
     assert sorted(map_all(meeting.wait, [10] * 3, 3)) == [0, 1, 2]
 
 
-def test_every_item_has_its_turn_before_a_failure_is_raised():
+@pytest.mark.parametrize("workers", [0, 1, 2])
+def test_every_item_has_its_turn_before_a_failure_is_raised(workers):
     done = []
     with pytest.raises(ZeroDivisionError):
-        map_all(lambda number: done.append(1 / number), range(50), 2)
+        map_all(lambda number: done.append(1 / number), range(50), workers)
     assert len(done) == 49
 
 

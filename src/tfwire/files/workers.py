@@ -129,9 +129,20 @@ def ordered_map(
 
 
 def map_all(function: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
-    """The results in order. A failure is raised only after every item has had its turn."""
-    if len(items) < 2:
-        return list(map(function, items))
-    with Workers(workers) as threads:
-        wait(futures := [threads.submit(function, item) for item in items])
-    return [future.result() for future in futures]
+    """The results in order. A failure is raised only after every item has had its turn.
+
+    With one worker or one item, the caller's own thread does the work, so it may hold a lock that the work needs.
+    """
+    if workers > 1 and len(items) > 1:
+        with Workers(workers) as threads:
+            wait(futures := [threads.submit(function, item) for item in items])
+        return [future.result() for future in futures]
+    results, failures = [], []
+    for item in items:
+        try:
+            results.append(function(item))
+        except Exception as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return results

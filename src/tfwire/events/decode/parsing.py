@@ -11,16 +11,19 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
-from tfwire.errors import TfwireError
+from tfwire.errors import LimitError, TfwireError
 from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.values import scan_values
 from tfwire.events.kinds import Kind
 from tfwire.protos import Summary
-from tfwire.protos.tensors import to_numpy, to_tensor_proto
+from tfwire.protos.tensors import string_bytes, to_numpy, to_tensor_proto
 from tfwire.wire.scan import Fields
 from tfwire.wire.spans import Spans
 
 Row = tuple[Any, ...]
+# A tensor repeats its last string to fill its shape. Logs hold many tensors, so each may add only this many bytes.
+MAX_REPEATED_BYTES = 1 << 16
+_OF_STRINGS = (Kind.IMAGES, Kind.AUDIO, Kind.TEXT)
 
 
 class Content(NamedTuple):
@@ -48,6 +51,10 @@ def parse_values(batch: Batch, parse: Callable[[Summary.Value], Iterable[Row]]) 
             value = Summary.Value.FromString(data)  # type: ignore[arg-type]
             if kind >= Kind.HPARAMS and not value.metadata.ByteSize():
                 value.metadata.MergeFromString(batch.inherited.message(series, row))
+            if kind in _OF_STRINGS and (size := string_bytes(value.tensor)) > len(data) + MAX_REPEATED_BYTES:
+                raise LimitError(
+                    f"its strings would repeat to {size:,} bytes, and a value may add {MAX_REPEATED_BYTES:,}"
+                )
             made = list(parse(value))
         except (DecodeError, TfwireError) as error:
             cause = f"not a valid value of {batch.tags[points.tag[index]]!r}: {error}"
