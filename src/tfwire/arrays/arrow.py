@@ -47,7 +47,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         array = combine(array)
     if array.type == pa.bool_():
         return to_numpy(cast(array, pa.uint8())).view(bool)
-    return np.frombuffer(array.buffers()[1] or b"", _dtype(array.type))[array.offset : array.offset + len(array)]
+    return np.frombuffer(array.buffers()[1] or b"", _dtype(array.type), array.offset + len(array))[array.offset :]
 
 
 def combine(column: pa.ChunkedArray) -> pa.Array:

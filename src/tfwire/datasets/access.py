@@ -93,7 +93,7 @@ class Examples:
     def _row(self) -> RowReader:
         from tfwire.datasets.single import RowReader
 
-        return RowReader(self.schema)
+        return RowReader(self.schema, self._source.stored_as(self.schema))
 
     def _decoded(self, records: Index, messages: Spans) -> pa.RecordBatch:
         decoded, origins = self._source.decode(messages), self._index.origins(records)
@@ -170,7 +170,7 @@ class Batches:
     def __init__(self, examples: Examples, share: Share, layout: Layout, seed: int | None, epoch: int, buffer: int):
         self._examples, self._share, self._layout = examples, share, layout
         self._seed, self._epoch, self._buffer_bytes = seed, epoch, buffer
-        # A DataLoader lets its workers iterate only over an IterableDataset. PyTorch is used if the program has loaded it.
+        # A DataLoader iterates only over an IterableDataset, which any class can be registered as.
         if torch_data := sys.modules.get("torch.utils.data"):
             torch_data.IterableDataset.register(Batches)
 

@@ -18,7 +18,18 @@ import pyarrow as pa
 
 from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import group_rows, sums
-from tfwire.datasets.keys import CONTENT, CONTEXT, ENTRY, FEATURE_LISTS, KIND_KEYS, NAME, STEP, UNPACKED_KEYS, VALUES, Kind
+from tfwire.datasets.keys import (
+    CONTENT,
+    CONTEXT,
+    ENTRY,
+    FEATURE_LISTS,
+    KIND_KEYS,
+    NAME,
+    STEP,
+    UNPACKED_KEYS,
+    VALUES,
+    Kind,
+)
 from tfwire.datasets.shortest import Shortest, match_shortest
 from tfwire.errors import LimitError
 from tfwire.wire.packed import joined, single_varints, unpack_varints
@@ -48,6 +59,10 @@ class Decoded(NamedTuple):
     stored: dict[Feature, int]
     # The messages that were left out as not valid.
     invalid: Index
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.get_total_buffer_size() for column in self.columns.values())
 
 
 class _Lists(NamedTuple):
@@ -85,7 +100,7 @@ def _scanned_lists(features: Fields, invalid: list[Index]) -> list[_Lists]:
             owners, spans = features.child(kind_key).every(*{VALUES, UNPACKED_KEYS[kind]})
             values, counts, faulty = _values(kind, spans)
             invalid.append(owners[faulty])
-            found.append(_Lists(kind, rows, sums(owners, counts, features.count)[rows], values))
+            found.append(_Lists(kind, rows, sums(owners, np.asarray(counts), features.count)[rows], values))
     return found or [_NO_LISTS]
 
 

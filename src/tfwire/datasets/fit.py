@@ -87,7 +87,7 @@ def _elements(values: pa.Array, element: pa.DataType) -> pa.Array:
 
 
 def tensor_elements(stored: list[bytes], field: pa.Field) -> NDArray[Any]:
-    """The elements of tensors that TFDS stored as bytes. The sizes of the field's type that are fixed give their shape."""
+    """The elements of one record's tensors, which TFDS stored as bytes."""
     shape, element = shape_of(field.type)
     dtype = np.dtype(element.to_pandas_dtype()).newbyteorder("<")
     # A fixed number of steps is not part of the shape of a tensor.

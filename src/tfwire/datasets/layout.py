@@ -84,7 +84,7 @@ class Arrays:
             else:
                 self._offsets.append(offsets(column).astype(np.int64))
                 column = flat(column)
-        shape = (len(column), *shape_of(column.type)[0])
+        shape: tuple[Any, ...] = (len(column), *shape_of(column.type)[0])
         while is_list(column.type):
             column = _fixed_values(column)
         numeric = kind_of(column.type) in ("int64", "float")

@@ -70,9 +70,10 @@ def _refuse_new(source: Source, seen: dict[Feature, str], schema: pa.Schema) -> 
     """A stream's schema is fixed, so a feature that it lacks would be lost."""
     for field in source.schema(seen):
         if field not in schema:
+            where = seen[source.by_column(seen)[field.name]]
             raise SchemaError(
-                f"{seen[source.by_column(seen)[field.name]]}: feature {field.name!r} is not in the first records, which "
-                "gave this stream its schema; use read_examples, name it in columns=, or give a schema that has it"
+                f"{where}: feature {field.name!r} is not in the first records, which gave this stream its schema; "
+                "use read_examples, name it in columns=, or give a schema that has it"
             )
 
 

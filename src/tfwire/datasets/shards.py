@@ -26,8 +26,10 @@ from tfwire.wire.framing import Records
 from tfwire.wire.spans import Spans
 
 T = TypeVar("T")
-# Large enough that a NumPy call on one feature of a chunk outlasts handing the GIL to another thread.
-CHUNK_BYTES = 8 << 20
+# Chunks are large, so that a NumPy call on one feature outlasts handing the GIL to another thread. The first is
+# small. It shows how much memory a byte takes once it is decoded, and the chunks under way then fit a budget.
+FIRST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2 << 20, 16 << 20
+_BUDGET_BYTES = 160 << 20
 # A small compressed file could otherwise make us hold gigabytes for a single record.
 MOST_COMPRESSED_RECORD = 512 << 20
 MISSING = "missing"
@@ -114,14 +116,19 @@ def _drain(log: DamageLog) -> list[Damage]:
     return found
 
 
+def _next_size(stored: int, content: object) -> int:
+    growth = 1 + getattr(content, "nbytes", 0) / max(1, stored)
+    return max(FIRST_CHUNK_BYTES // 8, min(MOST_CHUNK_BYTES, int(_BUDGET_BYTES / (THREADS + 3) / growth)))
+
+
 def _plain(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T], None, None]:
-    reader = ChunkReader(shards, DamageLog(), chunk_bytes=CHUNK_BYTES)
+    reader = ChunkReader(shards, DamageLog(), chunk_bytes=FIRST_CHUNK_BYTES)
     with closing(reader.read(partial(_with_spans, decode))) as chunks:
         for chunk in chunks:
             content, spans = chunk.content
-            # Large records are decoded on the workers too, since copying their values is most of the work.
-            reader.found_values(int(chunk.pieces.size.sum()), chunk)
+            reader.resize(_next_size(int(chunk.pieces.size.sum()), content))
             yield _Taken(content, chunk.locate(spans), _drain(reader.damage))
+    reader.require_readable()
 
 
 def _compressed(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T], None, None]:
@@ -130,7 +137,7 @@ def _compressed(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[
     def framed() -> Iterator[tuple[Spans, Places, list[Damage]]]:
         log = DamageLog()
         for number, shard in enumerate(shards):
-            for chunk in stream_chunks(shard, number, log, CHUNK_BYTES):
+            for chunk in stream_chunks(shard, number, log, 2 * FIRST_CHUNK_BYTES):
                 yield chunk.content.payloads, chunk.locate(chunk.content.spans), _drain(log)
             if log.found:
                 yield Spans.of(), Places(*np.empty((3, 0), np.int64)), _drain(log)

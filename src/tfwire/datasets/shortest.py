@@ -38,9 +38,11 @@ def _layout(entry: memoryview) -> tuple[bytes, int, list[tuple[int, int]]] | Non
     """If an entry has the keys of a head: its name, the key of its kind, and where each length starts and ends."""
     if len(entry) < 8 or entry[0] != NAME or entry[1] > 0x7F:
         return None
-    position, keys, lengths = entry[1] + 2, [], []
+    position, keys, lengths = entry[1] + 2, list[int](), []
     while len(keys) < 3:
-        stop = next((at + 1 for at, byte in enumerate(entry[position + 1 : position + 6], position + 1) if byte < 0x80), 0)
+        stop = next(
+            (at + 1 for at, byte in enumerate(entry[position + 1 : position + 6], position + 1) if byte < 0x80), 0
+        )
         if not stop:
             return None
         keys.append(entry[position])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import closing
 from copy import copy
@@ -130,15 +131,16 @@ class Source:
 
     def note_features(self, seen: dict[Feature, str], part: Part[Decoded]) -> None:
         """Add the features of a part that are new, each with the first record that has it."""
-        for feature, column in part.content.columns.items():
-            if feature not in seen:
-                seen[feature] = self.where(origins_of(part), _first_row(feature, column))
+        new = {
+            feature: _first_row(feature, one) for feature, one in part.content.columns.items() if feature not in seen
+        }
+        seen |= {feature: self.where(origins_of(part), new[feature]) for feature in sorted(new, key=new.__getitem__)}
         if len(seen) > MOST_FEATURES:
             raise LimitError(f"{self.path}: the records name more than {MOST_FEATURES:,} features")
 
     def by_column(self, seen: dict[Feature, str]) -> dict[str, Feature]:
         """The feature that decides the type of each column."""
-        context = {feature.name for feature in seen if not feature.has_steps}
+        context = {feature.name for feature in seen if feature.kind and not feature.has_steps}
         chosen: dict[str, Feature] = {}
         for feature in seen:
             prefixed = STEPS_PREFIX + feature.name
@@ -147,7 +149,7 @@ class Source:
             if not self.columns(name) or (self.given is not None and name not in self._declared):
                 continue
             earlier = chosen.setdefault(name, feature)
-            if earlier.kind is None:
+            if earlier.kind is None and (feature.kind or feature.has_steps):
                 chosen[name] = feature
             elif feature.kind and earlier != feature and name not in self._declared:
                 raise SchemaError(
@@ -189,15 +191,24 @@ class Source:
             names = list(dict.fromkeys(chain.from_iterable(chosen)))
         return pa.schema([fields[name] for name in names])
 
+    def stored_as(self, schema: pa.Schema) -> dict[tuple[str, bool], str]:
+        """The column for each name of a feature, in the context and among the feature lists."""
+        columns = {}
+        for field in sorted(schema, key=lambda field: field.name.startswith(STEPS_PREFIX)):
+            has_steps = STEPS in (field.metadata or ())
+            # A type that was declared may be meant for either.
+            if not has_steps:
+                columns[field.name, False] = field.name
+            if has_steps or field.name in self._declared:
+                columns[field.name.removeprefix(STEPS_PREFIX), True] = field.name
+        return columns
+
     def batch(self, decoded: Decoded, schema: pa.Schema, origins: Origins) -> pa.RecordBatch:
         """The rows with the types of the schema."""
-        names = set(schema.names)
-        found: dict[str, list[tuple[Feature, pa.Array]]] = {name: [] for name in names}
+        names, found = self.stored_as(schema), defaultdict[str, list[tuple[Feature, pa.Array]]](list)
         for feature, column in decoded.columns.items():
-            prefixed = STEPS_PREFIX + feature.name
-            name = prefixed if feature.has_steps and prefixed in names else feature.name
-            if name in names and (feature.kind or feature.has_steps):
-                found[name].append((feature, column))
+            if feature[:2] in names and (feature.kind or feature.has_steps):
+                found[names[feature[:2]]].append((feature, column))
         columns = []
         for field in schema:
             try:

@@ -42,7 +42,7 @@ def _lengths(lengths: Lengths) -> dict[str, float] | None:
 
 
 def _feature(source: Source, survey: Survey, feature: Feature) -> dict[str, Any]:
-    clash = feature.has_steps and any(other[:2] == (feature.name, False) for other in survey.features)
+    clash = feature.has_steps and any(other.kind and other[:2] == (feature.name, False) for other in survey.features)
     name, facts = STEPS_PREFIX * clash + feature.name, survey.facts(feature)
     field = source.tfds.fields.get(name) if source.tfds else None
     field = field or survey.tightest(name, feature)
@@ -116,8 +116,8 @@ def summarize_examples(
     shown = [feature for feature in survey.features if feature.kind or feature[:2] not in kinds]
     features = sorted((_feature(source, survey, feature) for feature in shown), key=itemgetter("name"))
     notes, tfds = list(_notes(source, features)), source.tfds
-    if not _holds_examples(source):
-        notes.append("the records are not Examples; `tfwire decode --type NAME` reads other messages")
+    if survey.records and not features:
+        notes.append("the records are not Examples with features; `tfwire decode --type NAME` reads other messages")
     counts = tfds.counts(source.shards) if tfds else None
     return {
         "type": "dataset",

@@ -12,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfwire.arrays import arrow
-from tfwire.datasets.keys import Kind
-from tfwire.datasets.encode import encode_records, leaves
+from tfwire.datasets.encode import encode_records, is_feature_list, leaves
 from tfwire.datasets.probe import WINDOW_BITS
-from tfwire.datasets.types import kind_of, shape_of
+from tfwire.datasets.types import ELEMENTS, is_list, kind_of, shape_of, type_name, type_of
 from tfwire.errors import OutputExistsError, UsageError
 from tfwire.files import Location, PathArg, StorageOptions, locate, output_file, refuse_existing
 from tfwire.files.system import THREADS
@@ -103,20 +102,30 @@ def _batches(rows: Any) -> tuple[Iterable[pa.RecordBatch], int | None]:
     return (rows.to_batches(), len(rows)) if isinstance(rows, pa.Table) else (_streamed(rows), None)
 
 
+def _as_before(field: pa.Field, column: pa.Array, before: dict[str, pa.Field]) -> tuple[pa.Field, pa.Array]:
+    """Each group of dicts has its types inferred by itself, but a feature must be of one kind throughout."""
+    kind = kind_of(shape_of(field.type)[1])
+    earlier = before.setdefault(field.name, field) if kind else before.get(field.name, field)
+    earlier_kind = kind_of(shape_of(earlier.type)[1])
+    if kind is None and is_list(field.type) and is_list(earlier.type):
+        # The group has only empty lists.
+        field = earlier.with_type(type_of([None] * (1 + is_feature_list(earlier)), ELEMENTS[earlier_kind]))
+        return field, arrow.cast(column, field.type)
+    if kind and (kind, is_feature_list(field)) != (earlier_kind, is_feature_list(earlier)):
+        raise UsageError(
+            f"write_examples(): {field.name!r} is {type_name(earlier.type)} in the first rows and "
+            f"{type_name(field.type)} in later ones; give it one type throughout"
+        )
+    return field, column
+
+
 def _slices(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[list[tuple[pa.Field, pa.Array]], int]]:
-    """Columns of a size that is good to encode, each with the same kind of values throughout."""
-    kinds: dict[str, Kind] = {}
+    """Columns of a size that is good to encode, and their length."""
+    before: dict[str, pa.Field] = {}
     for batch in batches:
-        columns = list(leaves(batch))
+        columns = [_as_before(field, column, before) for field, column in leaves(batch)]
         if len({field.name for field, _ in columns}) < len(columns):
             raise UsageError("write_examples(): two columns have the same name")
-        for field, _ in columns:
-            kind = kind_of(shape_of(field.type)[1])
-            if kind and kinds.setdefault(field.name, kind) != kind:
-                raise UsageError(
-                    f"write_examples(): {field.name!r} holds {kinds[field.name]} in the first rows and {kind} in "
-                    "later ones; give it one type throughout"
-                )
         step = max(1, len(batch) * _ENCODE_BYTES // max(1, batch.nbytes))
         for start in range(0, len(batch), step):
             yield [(field, column[start : start + step]) for field, column in columns], min(step, len(batch) - start)

@@ -128,6 +128,10 @@ class ChunkReader(Generic[F]):
         """Tell how many values were decoded from a chunk. Later chunks are sized to hold a steady number of values."""
         self._planner.values_per_record = max(1, count / max(1, chunk.records))
 
+    def resize(self, chunk_bytes: int) -> None:
+        """Give later chunks this size whatever their records, and decode them on the workers."""
+        self._planner.chunk_bytes, self._planner.values_per_record = chunk_bytes, float("inf")
+
     def read(self, decode: Decode[T], executor: Executor | None = None) -> Generator[Chunk[T], None, None]:
         # Where reading goes on in each file, which is past `reached` after damage.
         resume = list(self.reached)

@@ -13,6 +13,7 @@ from tfwire.errors import DamagedFileError
 from tfwire.records.damage import CUT_OFF, DAMAGED
 from tfwire.records.places import RecordFile
 
+_ZlibError: Any = zlib_ng.error
 # zlib's `wbits` that takes either kind of stream by its header.
 _EITHER = 32 + 15
 # A call copies the input that it does not get to, so it is given little. A store is asked for more at a time.
@@ -57,7 +58,7 @@ class Decompressor:
         fed, before = self._input[:_FEED_BYTES], self._stream.copy()
         try:
             content: bytes = self._stream.decompress(fed, most)
-        except zlib_ng.error:
+        except _ZlibError:
             self.fault = DAMAGED
             return _until_fault(before, fed)
         left = self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
@@ -83,7 +84,7 @@ class Decompressor:
 def _until_fault(stream: Any, data: memoryview) -> bytes:
     """A call that fails returns none of its content, so the input is given again a byte at a time."""
     content = bytearray()
-    with suppress(zlib_ng.error):
+    with suppress(_ZlibError):
         for start in range(len(data)):
             content += stream.decompress(data[start : start + 1])
     return bytes(content)

@@ -39,7 +39,7 @@ def _decode_words(words: NDArray[Any]) -> NDArray[Any] | None:
     """
     word, bits = words.dtype.type, 8 * words.itemsize
     ones = (1 << bits) - 1
-    taken = words | word(ones // 0xFF * 0x7F)
+    taken: NDArray[Any] = words | word(ones // 0xFF * 0x7F)
     if taken.max() == ones:
         return None
     # Adding one carries through the bytes that go on, so the bits that change are those of the varint.
@@ -70,7 +70,7 @@ def _unpack(padded: NDArray[np.uint8], offsets: Index) -> tuple[Index, Index, In
     begins[0] = True
     np.less(padded[:size], 0x80, out=begins[1:])
     invalid = [np.flatnonzero(~begins[offsets[1:]])]
-    values, bounds, done = _pooled(np.count_nonzero(begins[:size]), np.int64), np.empty_like(offsets), 0
+    values, bounds, done = _pooled(int(np.count_nonzero(begins[:size])), np.int64), np.empty_like(offsets), 0
     for start in range(0, size, _BLOCK_BYTES):
         stop = min(start + _BLOCK_BYTES, size)
         starts, block = begins[start:stop].nonzero()[0], padded[start : stop + PADDING]

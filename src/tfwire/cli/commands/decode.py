@@ -11,13 +11,18 @@ _FORMS = click.Choice(["binary", "delimited", "records", "text", "json", "jsonl"
 
 @click.command("decode")
 @click.argument("file")
-@click.option("--type", "name", metavar="NAME", required=True, help="The message, such as Event or Summary.Value.")
-@click.option("--from", "source_form", type=_FORMS, help="The form of FILE.  [default: by its name, else binary]")
+@click.option(
+    "--type",
+    "name",
+    metavar="NAME",
+    help="The message, such as Summary.Value. Records of Examples or Events need none.",
+)
+@click.option("--from", "source_form", type=_FORMS, help="The form of FILE.  [default: by its content or name]")
 @click.option("--to", "target_form", type=_FORMS, help="The form to write.  [default: by the name of OUT, else text]")
 @click.option("-o", "--output", metavar="OUT", help="A file instead of stdout.")
 @force_option
 def command(
-    file: str, name: str, source_form: str | None, target_form: str | None, output: str | None, force: bool
+    file: str, name: str | None, source_form: str | None, target_form: str | None, output: str | None, force: bool
 ) -> None:
     """Convert a message between binary, text and JSON.
 
@@ -27,7 +32,7 @@ def command(
     from tfwire.files import locate, output_file, refuse_overlap
     from tfwire.protos.codec import message_class
 
-    cls = message_class(name)
+    cls = message_class(name) if name else None
     if file == "-":
         messages = parse_messages(cls, sys.stdin.buffer.read(), source_form or "binary", "stdin")
     else:
