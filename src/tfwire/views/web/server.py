@@ -6,6 +6,7 @@ the logs, which goes on while the browser loads the page.
 
 from __future__ import annotations
 
+import atexit
 import errno
 import html
 import os
@@ -133,6 +134,7 @@ class Server:
         for thread in self._threads:
             thread.daemon = True
             thread.start()
+        atexit.register(self.close)
 
     def _watch(self, locations: list[Location], choices: Choices) -> None:
         try:
@@ -143,7 +145,15 @@ class Server:
             self._viewer.set_exception(error)
             raise
         self._viewer.set_result(viewer)
-        viewer.watch(self._stop)
+        try:
+            viewer.watch(self._stop)
+        except RuntimeError:
+            # Once the program is ending, Python refuses to start the reader's threads.
+            if threading.main_thread().is_alive():
+                raise
+        finally:
+            # After a fault, the pages must not go on looking live.
+            self._app.end_streams()
 
     def wait(self) -> None:
         """Block until the server is closed, or Ctrl-C is pressed."""
@@ -154,6 +164,7 @@ class Server:
     def close(self) -> None:
         """Free the port, the threads and the memory."""
         self._stop.set()
+        atexit.unregister(self.close)
         if threads := self._threads:
             self._threads = []
             self._app.end_streams()
