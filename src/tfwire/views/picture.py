@@ -231,7 +231,7 @@ class Picture:
             ]
             notes += [f"runs that {effect}: {first_few(found, 10)}"] if found else []
         for note in notes:
-            warnings.warn(note, TfwireWarning, stacklevel=3)
+            warnings.warn(note, TfwireWarning, stacklevel=4)
 
 
 def picture_of(caller: str, rows: Any, options: PictureOptions, group: str | None, by: Names, hparams: Any) -> Picture:

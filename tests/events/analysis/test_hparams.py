@@ -6,7 +6,7 @@ import pytest
 import tfwire
 from tests import logs
 from tests.logs import points
-from tfwire.events.analysis import parts
+from tfwire.events.analysis import hparam_sources, parts
 
 
 def test_every_set_with_the_union_of_columns_and_sensible_types(tmp_path):
@@ -168,3 +168,13 @@ def test_cleanrl_logs_them_as_a_table(tmp_path):
     logs.write(tmp_path, [logs.tensor("hyperparameters/text_summary", 0, [text], "text")])
     expected = {"run": ".", "env_id": "A|B-v1", "seed": 1, "lr": 2.5e-4, "cuda": True, "target_kl": None}
     assert tfwire.read_hparams(tmp_path).to_pylist() == [expected]
+
+
+def test_on_a_store_only_the_folders_with_a_file_are_asked_for_it(tmp_path, monkeypatch):
+    for number in range(80):
+        logs.write(tmp_path / f"run{number}", [])
+    (tmp_path / "run7/params.json").write_text('{"lr": 7}')
+    read, asked = hparam_sources.read_hparam_files, []
+    monkeypatch.setattr(hparam_sources, "read_hparam_files", lambda folder: asked.append(folder.name) or read(folder))
+    assert tfwire.read_hparams(f"local://{tmp_path.as_posix()}").to_pylist() == [{"run": "run7", "lr": 7}]
+    assert asked == ["run7"]

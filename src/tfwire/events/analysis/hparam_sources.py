@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from tfwire.errors import AccessError, MissingFileError
@@ -181,6 +182,21 @@ def read_hparam_files(folder: Location) -> tuple[Hparams, list[str]]:
     return found, problems
 
 
+def _holding_files(folders: Mapping[str, Location]) -> Mapping[str, Location]:
+    """Those with a file of `FILE_NAMES`. On a store, one listing is far quicker than two requests for each folder."""
+    paths = [folder.path.split("/") for folder in folders.values()]
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
+    if not (above := "/".join(parts[0] for parts in shared)):
+        return folders
+    try:
+        # The names of both files contain this text.
+        files = next(iter(folders.values())).at(above).walk("params.")
+    except AccessError:  # The folder above them may not be ours to list.
+        return folders
+    holding = {file.location.parent.path for file in files}
+    return {name: folder for name, folder in folders.items() if folder.path in holding}
+
+
 class HparamSets:
     """Collects the hyperparameters of each folder from all sources."""
 
@@ -194,8 +210,11 @@ class HparamSets:
 
     def add_files(self, folders: Mapping[str, Location]) -> list[str]:
         """Read the files of `FILE_NAMES` in these folders. Returns a message for each that could not be read."""
+        self._files |= {name: {} for name in folders}
         first, problems = next(iter(folders.values()), None), []
         workers = 1 if first is None or first.is_local else first.concurrency
+        if first and not first.is_local and len(folders) > workers:
+            folders = _holding_files(folders)
         for name, (found, own) in zip(folders, ordered_map(read_hparam_files, folders.values(), workers), strict=True):
             self._files[name] = found
             problems += own
