@@ -1,5 +1,6 @@
 from collections import Counter
 
+import fsspec
 import pyarrow as pa
 import pytest
 
@@ -171,10 +172,11 @@ def test_cleanrl_logs_them_as_a_table(tmp_path):
 
 
 def test_on_a_store_only_the_folders_with_a_file_are_asked_for_it(tmp_path, monkeypatch):
-    for number in range(80):
-        logs.write(tmp_path / f"run{number}", [])
-    (tmp_path / "run7/params.json").write_text('{"lr": 7}')
+    store, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    store.pipe({f"{url}/run{number}/{logs.NAME}": logs.records([logs.VERSION]) for number in range(40)})
+    store.pipe(f"{url}/run7/params.json", b'{"lr": 7}')
     read, asked = hparam_sources.read_hparam_files, []
     monkeypatch.setattr(hparam_sources, "read_hparam_files", lambda folder: asked.append(folder.name) or read(folder))
-    assert tfwire.read_hparams(f"local://{tmp_path.as_posix()}").to_pylist() == [{"run": "run7", "lr": 7}]
+    assert tfwire.read_hparams(url).to_pylist() == [{"run": "run7", "lr": 7}]
+    store.rm(url, recursive=True)
     assert asked == ["run7"]

@@ -30,6 +30,8 @@ FILE_NAMES = ("hparams.yaml", "params.json")
 MAX_FILE_BYTES = 1 << 20
 # YAML's aliases let a small file stand for a huge tree, and flattening repeats a name for each value below it.
 MAX_CHARACTERS, _LONGEST_PREFIX = 4 << 20, 200
+# A few folders may lie far apart, and the one above them all may be huge.
+_MOST_PROBED = 32
 _NESTED = frozenset({dict, list})
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
@@ -213,7 +215,7 @@ class HparamSets:
         self._files |= {name: {} for name in folders}
         first, problems = next(iter(folders.values()), None), []
         workers = 1 if first is None or first.is_local else first.concurrency
-        if first and not first.is_local and len(folders) > workers:
+        if first and not first.is_local and len(folders) > _MOST_PROBED:
             folders = _holding_files(folders)
         for name, (found, own) in zip(folders, ordered_map(read_hparam_files, folders.values(), workers), strict=True):
             self._files[name] = found
