@@ -147,7 +147,11 @@ class Snapshot:
     def series(self, kind: Kind, tag: str, runs: Index | None = None, columns: Iterable[str] | None = None) -> Series:
         """Of the given runs or of all. An unknown run or tag has no points."""
         store, number = self.scalars if kind == Kind.SCALARS else self.places, self.tags.get(tag, -1)
-        ranks = self.layout.rank if runs is None else np.where(np.isin(self.layout.run, runs), self.layout.rank, -1)
+        ranks = self.layout.rank
+        if runs is not None:
+            wanted = np.zeros(len(self.selection.runs) + 1, bool)
+            wanted[runs[runs < len(wanted) - 1]] = True
+            ranks = np.where(wanted[self.layout.run], ranks, -1)
         key = number if kind == Kind.SCALARS else place_key(number, kind)
         sessions, counts, found = store.gather(key, ranks, columns or store.types)
         owners = self.layout.run[sessions]

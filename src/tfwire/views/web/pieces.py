@@ -131,11 +131,11 @@ class Pieces:
             self.runs_by_tag.setdefault(kind, {})[tag] = np.sort(runs)
             self.made.append(piece)
 
-    def _within_limits(self, sizes: Mapping[str, Index]) -> list[str]:
+    def _within_limits(self, curves: Mapping[str, int]) -> list[str]:
         """A prefix with thousands of tags, such as one for each layer, gives way to those with few."""
-        crowds = Counter(tag.partition("/")[0] for tag in sizes)
-        tags = sorted(sizes, key=lambda tag: (crowds[tag.partition("/")[0]], tag))
-        fitting = np.searchsorted(np.cumsum([len(sizes[tag]) for tag in tags]), MAX_CURVES, "right")
+        crowds = Counter(tag.partition("/")[0] for tag in curves)
+        tags = sorted(curves, key=lambda tag: (crowds[tag.partition("/")[0]], tag))
+        fitting = np.searchsorted(np.cumsum([curves[tag] for tag in tags]), MAX_CURVES, "right")
         count = int(np.clip(fitting, 1, MAX_TAGS))
         if dropped := tags[count:]:
             self.notes.append(
@@ -162,12 +162,10 @@ class Pieces:
         return runs, compressed(data | curves.columns)
 
     def add_scalars(self, all_tags: Mapping[str, Index]) -> None:
-        found = {tag: self.snapshot.series(Kind.SCALARS, tag, self.runs, ["step"]) for tag in all_tags}
-        sizes = {tag: series.select(self.steps(series.columns["step"])).sizes for tag, series in found.items()}
-        del found
-        if not (tags := self._within_limits({tag: own for tag, own in sizes.items() if len(own)})):
-            return
-        lengths = np.concatenate([sizes[tag] for tag in tags])
+        shown = np.isin(np.arange(len(self.snapshot.selection.runs)), self.runs)
+        tags = self._within_limits({tag: count for tag, runs in all_tags.items() if (count := shown[runs].sum())})
+        found = (self.snapshot.series(Kind.SCALARS, tag, self.runs, ["step"]) for tag in tags)
+        lengths = np.concatenate([[], *(series.select(self.steps(series.columns["step"])).sizes for series in found)])
         most = fair_share(lengths, 1, MAX_POINTS, MAX_CURVE_POINTS)
         if thinned := np.count_nonzero(lengths > most):
             self.notes.append(
