@@ -50,7 +50,7 @@ def only_loopback(monkeypatch):
 def s3_endpoint():
     """A real S3 server on the loopback address."""
     if not all(map(importlib.util.find_spec, ("moto", "s3fs"))):
-        pytest.skip("needs the s3-test extra")
+        pytest.skip("needs the stores-test extra")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
@@ -165,9 +165,16 @@ def ftp(tmp_path):
     from pyftpdlib import authorizers, handlers, ioloop, servers
 
     (root := tmp_path / "served" / "home").mkdir(parents=True)
-    handler = type("Handler", (handlers.FTPHandler,), {"authorizer": authorizers.DummyAuthorizer()})
-    handler.authorizer.add_user("user", "secret", str(root.parent), perm="elradfmw")
-    server, stop = servers.FTPServer(("127.0.0.1", 0), handler, ioloop.IOLoop()), threading.Event()
+
+    class Handler(handlers.FTPHandler):
+        authorizer = authorizers.DummyAuthorizer()
+
+        def ftp_RNTO(self, path):
+            """Like a server on Windows, this one renames only to a free name."""
+            return self.respond("550 File exists.") if os.path.exists(path) else super().ftp_RNTO(path)
+
+    Handler.authorizer.add_user("user", "secret", str(root.parent), perm="elradfmw")
+    server, stop = servers.FTPServer(("127.0.0.1", 0), Handler, ioloop.IOLoop()), threading.Event()
 
     def serve():
         while not stop.is_set():

@@ -12,7 +12,9 @@ from tfwire.protos.tensorboard import ProjectorConfig
 
 @pytest.fixture
 def listed(tmp_path):
-    return lambda: text_format.Parse((tmp_path / "projector_config.pbtxt").read_text(), ProjectorConfig()).embeddings
+    return lambda: (
+        text_format.Parse((tmp_path / "projector_config.pbtxt").read_text("utf-8"), ProjectorConfig()).embeddings
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])

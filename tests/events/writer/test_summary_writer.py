@@ -21,7 +21,7 @@ IMAGE, ROW = np.zeros((3, 4, 4)), [1.0, 2.0]
 def test_the_default_folder_and_the_file_name(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     writer = SummaryWriter(comment="_lr", filename_suffix=".x")
-    assert re.fullmatch(r"runs/\w{3}\d\d_\d\d-\d\d-\d\d_.+_lr", writer.get_logdir())
+    assert re.fullmatch(r"runs[/\\]\w{3}\d\d_\d\d-\d\d-\d\d_.+_lr", writer.get_logdir())
     (name,) = os.listdir(writer.log_dir)
     assert re.fullmatch(rf"events\.out\.tfevents\.\d{{10}}\..+\.{os.getpid()}\.\d+\.x", name)
 

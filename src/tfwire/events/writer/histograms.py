@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.events.writer.arrays import to_reals
-from tfwire.events.writer.threads import map_all
 from tfwire.events.writer.values import tagged, to_float, warn
 from tfwire.files.system import CORES
+from tfwire.files.workers import map_all
 from tfwire.protos import HistogramProto, Summary
 
 _POSITIVE_EDGES = np.array(list(takewhile(lambda edge: edge < 1e20, accumulate(repeat(1.1), mul, initial=1e-12))))

@@ -13,9 +13,9 @@ from contextlib import suppress
 
 from tfwire.errors import AccessError, TfwireWarning
 from tfwire.events.writer.stream import Stream, version_record
-from tfwire.events.writer.threads import map_all
 from tfwire.files import Location
 from tfwire.files.remote.stores import MANY_REQUESTS
+from tfwire.files.workers import map_all
 
 # The streams with records to publish at exit. This also keeps alive a writer that was dropped without `close`.
 _unpublished: set[RemoteStream] = set()

@@ -10,13 +10,18 @@ from typing import Self
 
 from tfwire.events.writer.file_writer import FileWriter
 from tfwire.events.writer.stream import HOST
-from tfwire.events.writer.threads import map_all
 from tfwire.files import system
+from tfwire.files.workers import map_all
 
 
 def dated_folder() -> str:
     """The log directory that torch and transformers choose where none is given."""
     return os.path.join("runs", f"{time.strftime('%b%d_%H-%M-%S')}_{HOST}")
+
+
+def _refuse_nul(name: str) -> None:
+    if "\0" in name:
+        raise ValueError(f"{name!r} cannot name a folder")
 
 
 class RunWriters:
@@ -36,8 +41,7 @@ class RunWriters:
 
     def _new_writer(self, name: str) -> FileWriter:
         """A writer for a folder below the log directory or at an absolute path. For "." it is the run's own."""
-        if "\0" in name:
-            raise ValueError(f"{name!r} cannot name a folder")
+        _refuse_nul(name)
         top = self.file_writer.folder
         paths = os.path if top.is_local else posixpath
         path = system.with_slashes(paths.normpath(paths.join(top.path, name)))
@@ -48,6 +52,7 @@ class RunWriters:
     def _sub_run(self, name: str) -> FileWriter:
         """The writer for a key of `add_scalars`. Slashes in the name nest folders, but it cannot lead upwards."""
         if name not in self._sub_runs:
+            _refuse_nul(name)
             folder = "/".join(map(system.percent_escaped, name.split("/")))
             key = f"{self.file_writer.get_logdir()}/{folder}"
             self._sub_runs[name] = self.all_writers.setdefault(key, self._new_writer(folder))

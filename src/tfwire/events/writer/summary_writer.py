@@ -12,9 +12,9 @@ from tfwire.events.plugins import FILE_VERSION
 from tfwire.events.writer import dashboards
 from tfwire.events.writer.file_writer import FileWriter
 from tfwire.events.writer.runs import RunWriters, dated_folder
-from tfwire.events.writer.threads import map_all
 from tfwire.events.writer.values import Refusing, summary_event, to_float, to_step, to_tag
 from tfwire.files import PathArg, StorageOptions
+from tfwire.files.workers import map_all
 from tfwire.protos import Event, SessionLog, Summary
 
 # Past this many sub-runs, files are opened for each write, so that the process keeps descriptors for its own work.

@@ -217,11 +217,25 @@ class RemoteLocation(UrlLocation):
         files = [self.at(info["name"]) for info in infos if info["type"] != "directory"]
         return files, [self, *(self.at(info["name"]) for info in infos if info["type"] == "directory")]
 
+    def _rename(self, target: Location) -> None:
+        with target.guard(), self.client.turn(writing=True):
+            try:
+                self.fs.mv(self.path, target.path)
+            except Exception:
+                if not (there := target.find()) or there.is_dir:
+                    raise
+                # A server on Windows renames only to a free name, so the old file steps aside.
+                self.fs.mv(target.path, old := f"{self.path}.old")
+                try:
+                    self.fs.mv(self.path, target.path)
+                except BaseException:
+                    self.fs.mv(old, target.path)
+                    raise
+                self.fs.rm_file(old)
+
     def replace(self, target: Location) -> None:
         if self.client.store.renames:
-            with target.guard(), self.client.turn(writing=True):
-                self.fs.mv(self.path, target.path)
-            return
+            return self._rename(target)
         files, folders = self._stored()
         try:
             for folder in folders:
