@@ -78,5 +78,5 @@ node_modules/.installed: package.json
 # Unlike pip, uv can choose the packages for another system.
 .venv-windows/.windows: .venv-windows/python/python.exe .venv/.dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-		--target .venv-windows/python/Lib/site-packages '.[test]'
+		--target .venv-windows/python/Lib/site-packages '.[test,dask,stores-test]'
 	touch $@
