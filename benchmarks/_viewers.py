@@ -26,7 +26,7 @@ const inView = () => [...document.querySelectorAll("[data-tag][data-state]")].fi
 });
 const anyData = () => inView().some((chart) => Number(chart.dataset.points) > 0);
 const allDrawn = () => anyData() && inView().every((chart) => chart.dataset.state === "drawn");
-const until = async (done, seconds = 100) => {
+const until = async (done, seconds = 300) => {
   const end = performance.now() + 1000 * seconds;
   while (!done()) {
     if (performance.now() > end) throw new Error(`never happened: ${done}`);

@@ -253,3 +253,12 @@ def test_watching_gives_the_whole_table_without_what_has_gone(tmp_path):
     assert points(next(tables), "run", "step") == [("a", 1), ("b", 1)]
     file.unlink()
     assert points(next(tables), "run", "step") == [("b", 1)]
+
+
+def test_many_series_that_grow_by_one_point_are_merged_into_long_segments(monkeypatch):
+    monkeypatch.setattr(store, "_BLOCK_ROWS", 10)
+    held, tags = store.Store({"step": np.int64}), np.arange(100)
+    for step in range(64):
+        held = held.adding(tags, np.zeros(100, int), {"step": np.full(100, step)})
+    assert sum(len(block.keys) for block in held.blocks) <= 6400 / 8
+    assert held.gather(7, np.zeros(1, int), ["step"]).columns["step"].tolist() == list(range(64))

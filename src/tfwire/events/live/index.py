@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 # A long read publishes what it has after this many seconds. Each snapshot makes the open pages draw, which slows the
 # read, so the pauses double up to the longest.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
+# After the first read, only one of more than this counts as loading. A slow store would otherwise always seem to be.
+_MANY_BYTES = 32 << 20
 # Between two polls of a small local folder.
 _SECONDS = 0.1
 
@@ -101,7 +103,7 @@ class LiveIndex:
                 if self._stop.is_set():
                     return
                 if done < total and time.monotonic() >= due:
-                    self._publish((done, total))
+                    self._publish((done, total) if self.snapshot.loading or total > _MANY_BYTES else None)
                     pause = min(2 * pause, _LONGEST_PAUSE)
                     due = time.monotonic() + pause
         if self._extras:
@@ -180,7 +182,6 @@ class LiveIndex:
             self._fill_stores()
         layout = self._layout = self._layout or self._lay_out()
         extras = self._extras.extras(self._watcher.damage(tails=True), self._failure) if self._extras else old.extras
-        loading = loading if old.loading else None
         is_same = layout is old.layout and extras is old.extras
         if is_same and not self._changed_tags and loading == old.loading:
             return

@@ -129,7 +129,7 @@ class Snapshot:
     outline: int = 0
     # For each tag, the version that last changed its points.
     changed: Index = field(default_factory=lambda: np.empty(0, np.int64))
-    # The bytes read and to be read, until the first read of everything is over.
+    # The bytes read and to be read, during the first read of everything or a large one later.
     loading: tuple[int, int] | None = (0, 0)
 
     def runs_by_tag(self) -> dict[Kind, dict[str, Index]]:

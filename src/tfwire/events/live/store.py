@@ -17,14 +17,16 @@ from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import group_rows, places_within
 
 Table: TypeAlias = Mapping[str, NDArray[Any]]
-# A block of about this many rows is sorted in cache, and is not merged any further.
-_BLOCK_ROWS = 1 << 15
+# A block of the usual size is sorted in cache. The largest bounds the time and memory that one merge takes.
+_BLOCK_ROWS, _MOST_ROWS = 1 << 15, 1 << 20
+# A segment costs 16 bytes, which is little beside this many rows.
+_SEGMENT_ROWS = 32
 _SESSION_BITS = 32
 
 
 def full_block(tags: int) -> int:
-    """How many rows to collect for a block. A segment costs 16 bytes, so many tags call for more rows."""
-    return min(max(_BLOCK_ROWS, 32 * tags), 1 << 20)
+    """How many rows to collect for a block of so many tags."""
+    return min(max(_BLOCK_ROWS, _SEGMENT_ROWS * tags), _MOST_ROWS)
 
 
 def split_keys(keys: Index) -> tuple[Index, Index]:
@@ -58,6 +60,11 @@ class Block(NamedTuple):
     @property
     def sizes(self) -> Index:
         return np.diff(self.bounds)
+
+    @property
+    def most_rows(self) -> int:
+        """The size up to which it is worth merging. Short segments waste memory, so their blocks go on for longer."""
+        return _MOST_ROWS if self.rows < _SEGMENT_ROWS // 2 * len(self.keys) else 2 * _BLOCK_ROWS
 
     def segments(self, chosen: Index) -> Block:
         """These segments in this order, with neighbours of the same key joined."""
@@ -100,7 +107,7 @@ class Store(NamedTuple):
         new = self.keys.searchsorted(keys, "right") == places
         # Merging blocks of like size keeps their number logarithmic in the polls that brought them.
         start, rows = len(blocks) - 1, blocks[-1].rows
-        while start and blocks[start - 1].rows <= min(2 * rows, 2 * _BLOCK_ROWS - rows):
+        while start and blocks[start - 1].rows <= min(2 * rows, blocks[start - 1].most_rows - rows):
             start, rows = start - 1, rows + blocks[start - 1].rows
         if start < len(blocks) - 1:
             blocks[start:] = [_merged(blocks[start:])]
