@@ -84,10 +84,11 @@ def test_what_one_loop_keeps_for_a_longer_one_is_no_leak(only, later_steps, leak
     assert bool(only(run.text()).growth) == leaks
 
 
-def test_a_leak_in_the_last_of_two_loops(only):
+@pytest.mark.parametrize("work", [MIB, 100 * MIB])
+def test_a_leak_in_the_last_of_two_loops(only, work):
     run = Run()
-    for _ in range(20):
-        call(run)
+    for _ in range(16):
+        call(run, work=work)
     for _ in range(8):
         call(run, "__inference_predict_2", "train.py:40")
         run.eager("Softmax", 64 * KIB, "train.py:41")

@@ -23,7 +23,7 @@ def conv_net():
                 x = tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(x, weights[0], 1, "SAME", name="conv1")), 2, 2, "VALID")
                 features = tf.nn.relu(tf.nn.conv2d(x, weights[1], 1, "SAME", name="conv2"), name="relu2")
             logits = tf.matmul(tf.reshape(features, (-1, 6272)), weights[2], name="dense")
-            loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits))
+            loss = tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(y, logits), axis=0)
         for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
             weight.assign_sub(1e-4 * gradient)
         return features

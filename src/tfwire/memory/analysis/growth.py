@@ -20,6 +20,8 @@ from tfwire.memory.ledger import NEVER, NO_STEP, Ledger, in_step
 _LEAST_BYTES, _MOST_PERIODS = 4096, 5000
 # A slower one matters once it has come to this much, and to a tenth of the peak.
 _LEAST_TOTAL = 1 << 20
+# A run is followed through so many loops, one after the other.
+_MOST_LOOPS = 16
 # So many allocations from the start of the last step on are searched for one that joins the steps' results.
 _AFTERMATH = 10_000
 _JOINING = re.compile(r"concat|pack|stack|^\(unknown\)$", re.IGNORECASE)
@@ -178,9 +180,12 @@ def _last_loops(ledger: Ledger, main: Loop) -> Iterator[Loop]:
     """The loops after which the run does little more. What an earlier loop keeps is a cache, or data made ready."""
     progress = np.append(0, ledger.rows.requested.cumsum())
     loop: Loop | None = main
-    while loop:
+    for _ in range(_MOST_LOOPS):
+        if not loop:
+            return
         begin, end = progress[[np.searchsorted(ledger.rows.start, loop.starts[0]), first_row_after(ledger, loop)]]
-        if loop is not main and end - begin < MINOR * progress[-1]:
+        # A short and light loop at the end, such as one that copies each weight, is clean-up.
+        if loop is not main and end - begin < MINOR * progress[-1] and 2 * len(loop.starts) < len(main.starts):
             return
         later = loop_after(ledger, loop)
         if 2 * (progress[-1] - end) <= end - begin and not (later and len(later.starts) >= len(loop.starts)):

@@ -137,11 +137,8 @@ def _recurring(rows: Buffers) -> Array | None:
 
 def _outlasts(loop: Loop, heaviest: Loop) -> bool:
     """Whether a loop starts with the heaviest and goes on long after, as training does once its input is cached."""
-    early = heaviest.starts[len(heaviest.starts) // 4 + 1]
-    return bool(
-        loop.starts[0] < max(early, heaviest.starts[-1] // 2)
-        and loop.starts[-len(loop.starts) // 3] > heaviest.starts[-1]
-    )
+    last = heaviest.starts[-1]
+    return bool(2 * loop.starts[0] < last < loop.starts[-len(loop.starts) // 3])
 
 
 def _loop_without_calls(ledger: Ledger) -> Loop:
@@ -182,10 +179,8 @@ def _loop_on_line(ledger: Ledger, span: Array, stack: int) -> Loop | None:
         anchors = _recurring(rows[own])
         if anchors is None:
             return None
-        if (
-            2 * calls.makes_variable[slice(*rows.call[own[anchors[[len(anchors) // 2, -1]]]])].sum()
-            >= len(anchors) // 2
-        ):
+        later = anchors[len(anchors) // 2 :]
+        if 2 * calls.makes_variable[rows.call[own[later[0]]] : rows.call[own[later[-1]]]].sum() >= len(later):
             return None
         loop = _without_ids(rows.start[own[anchors]], inferred=True)
 
