@@ -1,6 +1,7 @@
 """Strategies for tensors and slicings, and ways to build checkpoints that no writer would."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 from hypothesis import strategies as st
@@ -9,6 +10,8 @@ from fuzz.table import opened, table_of
 from tfwire.checkpoints.formats.v1_writer import WORST_SIZES
 from tfwire.protos import BundleEntryProto, BundleHeaderProto, SavedTensorSlices, dtypes
 
+KERAS_FILES = Path(__file__).parent / "keras_files"
+MODEL = Path(__file__).parents[2] / "examples/model.keras"
 V2_DTYPES = [dtype.name for dtype in dtypes.DTYPES if dtype.numpy_name and dtype.name[0] != "q"]
 V1_DTYPES = [name for name in V2_DTYPES if name in WORST_SIZES]
 names = st.text("ab/._ é\x01\x7f", min_size=1, max_size=6)

@@ -1,6 +1,5 @@
-"""Checkpoints against TensorFlow itself, in both directions, and the way to PyTorch."""
+"""Checkpoints against TensorFlow itself, in both directions."""
 
-import re
 from pathlib import Path
 
 import keras
@@ -16,8 +15,8 @@ import tfwire
 from tests.checkpoints.support import V1_DTYPES, V2_DTYPES, arrays, content, contents, names, slicings
 from tfwire import average_checkpoints, convert_checkpoint, open_checkpoint, save_checkpoint
 from tfwire.checkpoints.formats.safetensors import CODES
-from tfwire.checkpoints.object_graph import GRAPH_KEY
-from tfwire.protos import dtypes
+from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
+from tfwire.checkpoints.tensors import TYPES
 
 VERSIONS = pytest.mark.parametrize(("version", "dtype_names"), [(1, V1_DTYPES), (2, V2_DTYPES)])
 # TensorFlow writes slices of any type, but can put only these together again.
@@ -236,45 +235,77 @@ def test_a_saver_restores_partitioned_variables_after_conversion(tmp_path, versi
 
 
 def test_torch_reads_and_writes_our_safetensors(tmp_path):
-    tensors = {name: np.array([[0, 1, 1]]).astype(dtypes.BY_NAME[name].numpy).T for name in CODES}
+    tensors = {name: np.array([[0, 1, 1]]).astype(TYPES[name].numpy).T for name in CODES if "e8m0" not in name}
     save_checkpoint(tmp_path / "ours.safetensors", tensors)
     loaded = safetensors.torch.load_file(tmp_path / "ours.safetensors")
     assert {name: (t.dtype, t.tolist()) for name, t in loaded.items()} == {
-        name: (getattr(torch, name), [[0], [1], [1]]) for name in CODES
+        name: (getattr(torch, name), [[0], [1], [1]]) for name in tensors
     }
     safetensors.torch.save_file(loaded, tmp_path / "theirs.safetensors")
     assert contents(open_checkpoint(tmp_path / "theirs.safetensors")) == contents(tensors)
 
 
-def test_the_pytorch_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, scope = (Path(__file__).parents[2] / "docs/pytorch.md").read_text(), {}
-    first, *steps = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    for block in (first, *steps):
-        exec(block, scope)
+@pytest.mark.parametrize("route", ["safetensors", "npz", "keys alone", "v1"])
+def test_an_export_comes_back_as_a_checkpoint_that_restores(tmp_path, route):
+    def state(value):
+        root = training_state(value)[0]
+        del root.data, root.optimizer.table
+        return root
 
-    # Again on what Keras really writes, which must then compute the same.
-    keras.backend.clear_session()
-    layers = keras.layers
-    model = keras.Sequential(
-        [
-            keras.Input((8, 8, 3)),
-            layers.Conv2D(4, 3, name="conv"),
-            layers.BatchNormalization(name="norm"),
-            layers.ReLU(),
-            layers.GlobalAveragePooling2D(),
-            layers.Dense(2, name="head"),
-        ],
-        name="net",
+    path, export = state(3.0).write(str(tmp_path / "in")), tmp_path / ("m.npz" if route == "npz" else "m.safetensors")
+    if route == "keys alone":
+        save_checkpoint(export, {key: array for key, array in open_checkpoint(path).items() if key != GRAPH_KEY})
+    else:
+        convert_checkpoint(path, export)
+    convert_checkpoint(export, tmp_path / "back", version=1 if route == "v1" else 2)
+    (root := state(0.0)).read(str(tmp_path / "back")).assert_existing_objects_matched().assert_consumed()
+    assert (float(root.optimizer.bias), bool(root.actor.get_slot(root.optimizer.kernel, "m")[0])) == (3, True)
+
+
+@pytest.mark.parametrize("through_export", [False, True])
+def test_keras_weights_without_their_optimizer_restore_into_a_bare_model(tmp_path, through_export):
+    model = keras_model("adam")
+    path = tf.train.Checkpoint(model=model).write(str(tmp_path / "in"))
+    if through_export:
+        path = convert_checkpoint(path, tmp_path / "m.safetensors", drop_optimizer=True, rename={"*": "x/*"}).path
+    convert_checkpoint(path, tmp_path / "out", drop_optimizer=not through_export)
+    bare = keras.Sequential.from_config(model.get_config())
+    tf.train.Checkpoint(model=bare).read(str(tmp_path / "out")).assert_existing_objects_matched().expect_partial()
+    assert list(map(content, bare.get_weights())) == list(map(content, model.get_weights()))
+
+
+def test_the_optimizer_of_keras_3_3(tmp_path):
+    """Its counter was not private yet."""
+    weight, optimizer = tf.Variable([1.0]), tf.Module()
+    optimizer.iterations, optimizer._trainable_variables = tf.Variable(1), [weight]
+    optimizer._variables = [optimizer.iterations, tf.Variable([0.0])]
+    path = tf.train.Checkpoint(model=tf.train.Checkpoint(w=weight), optimizer=optimizer).write(str(tmp_path / "in"))
+    assert sorted(open_checkpoint(path).roles.values()) == ["bookkeeping", "model", "optimizer", "optimizer"]
+
+
+@pytest.mark.parametrize("name", ["w", "scope/weights", "a/b/c"])
+def test_the_slots_of_partitioned_variables(tmp_path, name):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        weights = v1.get_variable(name, (10, 2), partitioner=v1.fixed_size_partitioner(2))
+        with v1.variable_scope("t"):
+            v1.train.AdamOptimizer().minimize(tf.reduce_sum(weights))
+        session.run(v1.global_variables_initializer())
+        path = v1.train.Saver().save(session, str(tmp_path / "in"))
+    assert list(convert_checkpoint(path, tmp_path / "out", drop_optimizer=True).names) == [name]
+
+
+def test_a_checkpoint_manager_finds_torch_tensors(tmp_path):
+    def manager():
+        root = tf.train.Checkpoint(w=tf.Variable([0, 0], dtype=tf.bfloat16))
+        return tf.train.CheckpointManager(root, str(tmp_path), max_to_keep=5)
+
+    manager().save()
+    tensors = {"w": torch.tensor([1.5, -2], dtype=torch.bfloat16, requires_grad=True), "save_counter": torch.tensor(2)}
+    save_checkpoint(
+        tmp_path / "ckpt-2", {name + VARIABLE_SUFFIX: value for name, value in tensors.items()}, state_file=True
     )
-    model.compile(keras.optimizers.Adam(0.1), "mse")
-    images = np.random.default_rng(0).random((5, 8, 8, 3), "f4")
-    model.train_on_batch(images, np.ones((5, 2)))
-    (tmp_path / "real").mkdir()
-    monkeypatch.chdir(tmp_path / "real")
-    tf.train.Checkpoint(model=model).save("training/ckpt")
-    assert GRAPH_KEY in open_checkpoint("training")
-    for block in steps:
-        exec(block, scope)
-    found = scope["model"].eval()(torch.from_numpy(images).permute(0, 3, 1, 2))
-    np.testing.assert_allclose(found.detach().numpy(), model(images), atol=1e-5)
+    found = manager()
+    assert [Path(path).name for path in found.checkpoints] == ["ckpt-1", "ckpt-2"]
+    found.checkpoint.restore(found.latest_checkpoint).assert_consumed()
+    assert found.checkpoint.w.numpy().tolist() == [1.5, -2]

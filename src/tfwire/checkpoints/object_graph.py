@@ -155,8 +155,10 @@ class ObjectGraph:
         """The scopes that hold the weights of several layers, as Keras 3 makes them for a subclassed model."""
         holders: dict[str, set[int]] = defaultdict(set)
         for name, own_name in own_names.items():
-            if step := self._parents.get(self.owners[name][0]):
-                holders[own_name.rpartition("/")[0]].add(step[0])
+            scope, _, leaf = own_name.rpartition("/")
+            holder, attribute = self._parents.get(self.owners[name][0], (0, ""))
+            if attribute.lstrip("_") == leaf:
+                holders[scope].add(holder)
         is_keras3 = any(attribute in ("_kernel", "_embeddings") for _, attribute in self._parents.values())
         crowded = {scope for scope, nodes in holders.items() if is_keras3 and len(nodes) > 1}
         crowded.update(name.rpartition("/")[0] for name, count in Counter(own_names.values()).items() if count > 1)

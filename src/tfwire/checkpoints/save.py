@@ -149,7 +149,7 @@ def _prepare(value: Any) -> tuple[Array, TensorInfo]:
     dtype = dtypes.STRING
     # NumPy's fixed-width strings drop trailing zero bytes.
     array = (array if isinstance(value, np.ndarray) else np.asarray(value, object)).astype(object, copy=False)
-    with suppress(TypeError):  # Unless all are bytes already.
+    with suppress(TypeError):  # Some are text, which is encoded below.
         return array, TensorInfo.of(array.shape, dtype, sum(map(bytes.__len__, array.flat)))
     items = to_strings(array)
     strings = np.fromiter(items, object, len(items)).reshape(array.shape)

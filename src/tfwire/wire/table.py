@@ -232,19 +232,22 @@ class TableWriter:
         size = sum(map(len, value))
         if size >= 2 * BLOCK_SIZE:
             self.end_block()
-        self._extend([key], [b"".join(value) if size < _COPIED_SIZE else value], [size])
+        self._keys.append(key)
+        self._values.append(b"".join(value) if size < _COPIED_SIZE else value)
+        self._sizes.append(size)
+        self._grow(len(key) + size)
 
     def add_small(self, keys: Sequence[bytes], values: Sequence[bytes]) -> None:
         """Add many entries whose values are small, at less cost for each."""
         for start in range(0, len(keys), _SMALL_STEP):
-            some = values[start : start + _SMALL_STEP]
-            self._extend(keys[start : start + _SMALL_STEP], some, list(map(len, some)))
+            some_keys, some_values = keys[start : start + _SMALL_STEP], values[start : start + _SMALL_STEP]
+            self._keys += some_keys
+            self._values += some_values
+            self._sizes += map(len, some_values)
+            self._grow(sum(map(len, some_keys)) + sum(map(len, some_values)))
 
-    def _extend(self, keys: Sequence[bytes], values: Sequence[Value], sizes: list[int]) -> None:
-        self._keys += keys
-        self._values += values
-        self._sizes += sizes
-        self._size += sum(map(len, keys)) + sum(sizes)
+    def _grow(self, size: int) -> None:
+        self._size += size
         if self._size >= BLOCK_SIZE:
             self.end_block()
 

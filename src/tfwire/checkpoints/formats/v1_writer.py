@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import repeat
 from typing import BinaryIO
 
 import numpy as np
@@ -17,7 +19,15 @@ from tfwire.checkpoints.formats.v1 import RAW_FIELDS, SLICE_FIELD, TENSOR_FIELD,
 from tfwire.checkpoints.numbers import by_chunk
 from tfwire.checkpoints.tensors import Array, TensorInfo, Tensors
 from tfwire.errors import LimitError
-from tfwire.protos import SavedSlice, SavedTensorSlices, TensorProto, dtypes
+from tfwire.protos import (
+    SavedSlice,
+    SavedSliceMeta,
+    SavedTensorSliceMeta,
+    SavedTensorSlices,
+    TensorProto,
+    VersionDef,
+    dtypes,
+)
 from tfwire.protos.tensors import to_raw
 from tfwire.wire.ordered import slice_key
 from tfwire.wire.table import TableWriter
@@ -37,6 +47,8 @@ WORST_SIZES = {
 MAX_SLICE_SIZE = 2**31
 # TensorFlow's allowance for the TensorProto's header, and room for the extents of any rank.
 _HEADER_SIZE = 1024 + 2048
+# Up to this size, copying an array's bytes is quicker than making a view of them.
+_SMALL_SIZE = 16 << 10
 
 
 def _halves(extents: Extents, info: TensorInfo, fits: Callable[[Box], bool]) -> Iterator[Extents]:
@@ -54,35 +66,54 @@ def _halves(extents: Extents, info: TensorInfo, fits: Callable[[Box], bool]) -> 
         yield from _halves((*extents[:axis], half, *extents[axis + 1 :]), info, fits)
 
 
-def _within_limit(tensors: Tensors, name: str, wanted: Sequence[Extents] | None) -> list[Extents]:
+def _within_limit(tensors: Tensors, name: str, wanted: Sequence[Extents] | None) -> tuple[Extents, ...]:
     info = tensors.info[name]
     wanted = wanted or [(WHOLE,) * len(info.shape)]
     room, worst = MAX_SLICE_SIZE - _HEADER_SIZE - len(encode_name(name)), WORST_SIZES[info.dtype]
     # Strings from V1 are of unknown size.
     text = (info.nbytes or room) if info.dtype == "string" else 0
     if info.size * worst + text <= room:
-        return list(wanted)
+        return tuple(wanted)
     lengths = np.fromiter(map(len, tensors.read([name])[name].flat), np.int64).reshape(info.shape) if text else None
 
     def fits(box: Box) -> bool:
         return math.prod(slices.shape_of(box)) * worst + (0 if lengths is None else int(lengths[box].sum())) <= room
 
-    return [half for extents in wanted for half in _halves(extents, info, fits)]
+    return tuple(half for extents in wanted for half in _halves(extents, info, fits))
 
 
-def _embedded(number: int, pieces: list[bytes | memoryview]) -> list[bytes | memoryview]:
-    """A length-delimited field around the pieces, which the protobuf runtime would copy twice."""
-    return [encode_varint(number << 3 | 2) + encode_varint(sum(map(len, pieces))), *pieces]
+@lru_cache(maxsize=1024)
+def _field_head(number: int, size: int) -> bytes:
+    """The start of a length-delimited field. The protobuf runtime would copy the field's content twice."""
+    return encode_varint(number << 3 | 2) + encode_varint(size)
 
 
-def _tensor_proto(array: Array, dtype: dtypes.DType) -> list[bytes | memoryview]:
+def _field(number: int, content: bytes) -> bytes:
+    return _field_head(number, len(content)) + content
+
+
+@lru_cache(maxsize=1024)
+def _listed(info: TensorInfo, extents: tuple[Extents, ...]) -> bytes:
+    """A tensor's entry in the listing, without the name. Many tensors share it."""
+    protos = map(slices.to_proto, extents)
+    return SavedSliceMeta(shape=shape_proto(info.shape), type=info.type.enum, slice=protos).SerializeToString()
+
+
+@lru_cache(maxsize=1024)
+def _before_values(extents: Extents, dtype: str, size: int) -> bytes:
+    """All of a SavedSlice between its name and `size` bytes of values."""
+    packed = b"" if dtype == "string" else _field_head(list_number(dtypes.BY_NAME[dtype]), size)
+    head = SavedSlice(slice=slices.to_proto(extents)).SerializeToString()
+    return head + _field_head(TENSOR_FIELD, len(packed) + size) + packed
+
+
+def _values(array: Array, dtype: dtypes.DType) -> list[bytes | memoryview]:
     if dtype is dtypes.STRING:
         return [TensorProto(string_val=array.reshape(-1).tolist()).SerializeToString()]
-    raw = to_raw(array)
     if dtype.field in RAW_FIELDS:
-        return _embedded(list_number(dtype), [raw.data])
-    numbers = raw.view(np.uint16 if dtype.field == "half_val" else dtype.numpy)
-    return _embedded(list_number(dtype), by_chunk(lambda chunk: encode_varints(chunk)[0].data, numbers))
+        return [array.tobytes() if array.nbytes < _SMALL_SIZE and array.dtype.isnative else to_raw(array).data]
+    numbers = to_raw(array).view(np.uint16 if dtype.field == "half_val" else dtype.numpy)
+    return by_chunk(lambda chunk: encode_varints(chunk)[0].data, numbers)
 
 
 def holds_name(name: str) -> bool:
@@ -103,20 +134,19 @@ def write(destination: Destination, tensors: Tensors) -> None:
 def _write_table(file: BinaryIO, tensors: Tensors, slicing: Mapping[str, Sequence[Extents]]) -> None:
     names = sorted(tensors.info, key=encode_name)
     plan = {name: _within_limit(tensors, name, slicing.get(name)) for name in names}
-    listing = SavedTensorSlices()
-    listing.meta.versions.producer = VERSION
-    for name in names:
-        info = tensors.info[name]
-        protos = map(slices.to_proto, plan[name])
-        listing.meta.tensor.add(name=name, shape=shape_proto(info.shape), type=info.type.enum, slice=protos)
+    # The name is the first field of both a tensor's entry in the listing and each of its slices.
+    name_fields = {name: _field(1, name.encode()) for name in names}
+    entries = (name_fields[name] + _listed(tensors.info[name], plan[name]) for name in names)
+    listing = b"".join(map(_field, repeat(SavedTensorSliceMeta.TENSOR_FIELD_NUMBER), entries))
+    listing += SavedTensorSliceMeta(versions=VersionDef(producer=VERSION)).SerializeToString()
     table = TableWriter(file)
-    table.add(b"", listing.SerializeToString())
+    table.add(b"", _field(SavedTensorSlices.META_FIELD_NUMBER, listing))
     # In a block of its own, the listing survives damage to any tensor.
     table.end_block()
     for name, array in tensors.stream(names):
-        info = tensors.info[name]
-        for key, extents in sorted((slice_key(encode_name(name), extents), extents) for extents in plan[name]):
-            head = SavedSlice(name=name, slice=slices.to_proto(extents)).SerializeToString()
-            values = _tensor_proto(array[slices.box_of(extents, info.shape)] if extents else array, info.type)
-            table.add(key, *_embedded(SLICE_FIELD, [head, *_embedded(TENSOR_FIELD, values)]))
+        key, dtype, parts = name.encode(), tensors.info[name].type, plan[name]
+        for extents in sorted(parts, key=partial(slice_key, key)) if len(parts) > 1 else parts:
+            values = _values(array[slices.box_of(extents, array.shape)] if len(parts) > 1 else array, dtype)
+            head = name_fields[name] + _before_values(extents, dtype.name, size := sum(map(len, values)))
+            table.add(slice_key(key, extents), _field_head(SLICE_FIELD, len(head) + size) + head, *values)
     table.finish()
