@@ -1,6 +1,8 @@
 """Profiles and RunMetadata."""
 
 import gzip
+import os
+from pathlib import Path
 
 import pytest
 
@@ -109,3 +111,18 @@ def test_a_trace_with_graphs_only_says_why_it_has_nothing(tmp_path):
     event_file(tmp_path, [(0, RunMetadata(function_graphs=[{}]).SerializeToString())])
     with pytest.raises(TfwireError, match="FULL_TRACE"):
         read_memory(tmp_path)
+
+
+def test_a_folder_that_cannot_be_listed_is_named_and_the_rest_is_read(tmp_path, monkeypatch):
+    def scandir(path):
+        if Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    (tmp_path / "locked").mkdir()
+    (tmp_path / "host.xplane.pb").write_bytes((run := train(Run())).profile())
+    real = os.scandir
+    monkeypatch.setattr(os, "scandir", scandir)
+    trace = read_memory(tmp_path)
+    assert trace.allocators[ALLOCATOR].peak_bytes == run.peak
+    assert ["locked: Permission denied" in note for note in trace.notes] == [True]

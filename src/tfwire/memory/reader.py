@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from tfwire.errors import TfwireError
-from tfwire.files import Location, PathArg, StorageOptions, locate_all
+from tfwire.files import Location, PathArg, StorageOptions, Unreadable, locate_all
 from tfwire.memory.analysis.failures import HarmlessWarning, explain
 from tfwire.memory.dump import Dump
 from tfwire.memory.ledger import Ledger, check_allocator_count, qualified
@@ -55,12 +55,15 @@ class _Findings:
     def read(self, location: Location) -> None:
         if location.path == STDIN or not location.stat().is_dir:
             self._read_file(location, describe(location))
-        elif profiles := profiles_below(folder := location.absolute()):
-            for profile in profiles:
-                label = profile.location.below(folder).replace("plugins/profile/", "")
-                self._read_file(profile.location, label.removesuffix(".xplane.pb"), len(profiles) > 1)
-        else:
+            return
+        folder, unreadable = location.absolute(), list[Unreadable]()
+        profiles = profiles_below(folder, unreadable)
+        for profile in profiles:
+            label = profile.location.below(folder).replace("plugins/profile/", "")
+            self._read_file(profile.location, label.removesuffix(".xplane.pb"), len(profiles) > 1)
+        if not profiles:
             self._read_events(location)
+        self.notes += [f"left out what cannot be listed: {error}" for _, error in unreadable]
 
     def _read_events(self, location: Location) -> None:
         from tfwire.memory.sources.step_stats import read_traced_runs

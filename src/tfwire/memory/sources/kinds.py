@@ -7,7 +7,7 @@ import zlib
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
-from tfwire.files import Entry, Location
+from tfwire.files import Entry, Location, Unreadable
 from tfwire.memory.sources import lines
 from tfwire.memory.sources.streams import new_inflater
 from tfwire.wire.magic import GZIP_MAGIC
@@ -52,8 +52,9 @@ def format_of(name: str, head: bytes) -> MemoryFormat:
     return next((found for found, pattern in _BINARY.items() if re.match(pattern, head, re.DOTALL)), "log")
 
 
-def profiles_below(folder: Location) -> list[Entry]:
-    found = [entry for entry in folder.walk(PROFILE_SUFFIX) if entry.location.name.endswith(PROFILE_SUFFIX)]
+def profiles_below(folder: Location, unreadable: list[Unreadable]) -> list[Entry]:
+    """Sub-folders that cannot be listed are added to `unreadable`."""
+    found = [entry for entry in folder.walk(PROFILE_SUFFIX, unreadable) if entry.location.name.endswith(PROFILE_SUFFIX)]
     return sorted((entry for entry in found if entry.location.name[0] != "."), key=lambda entry: entry.location.path)
 
 
@@ -77,7 +78,7 @@ def looks_like_memory(location: Location) -> bool:
     """
     entry = location.stat()
     if entry.is_dir:
-        return bool(profiles_below(location))
+        return bool(profiles_below(location, []))
     with location.open() as reader:
         sample = reader.read(0, min(entry.size, _SAMPLE_SIZE))
         if sample.startswith(GZIP_MAGIC):

@@ -14,7 +14,7 @@ from tfwire.arrays.grouping import order_of
 from tfwire.errors import TfwireError
 from tfwire.events.decode.values import scan_events
 from tfwire.events.runs import EventFile, find_files
-from tfwire.files import Location
+from tfwire.files import Location, Unreadable
 from tfwire.memory.ledger import (
     NEVER,
     Buffers,
@@ -188,7 +188,11 @@ def _traces(files: list[EventFile]) -> Iterator[tuple[str, int, RunMetadata]]:
 
 def read_traced_runs(logs: Location) -> list[Ledger]:
     """The traced steps in an event file, or in the runs below a folder."""
-    if not (files := find_files([logs], waiting=True)):
+    # The search for profiles has already named the sub-folders that cannot be listed.
+    unreadable: list[Unreadable] = []
+    if not (files := find_files([logs], waiting=True, unreadable=unreadable)):
+        if unreadable:
+            raise unreadable[0].error
         raise TfwireError(f"{logs}: no profile (.xplane.pb) and no event files here or below; name a memory log itself")
     runs = groupby(_traces(files), lambda trace: trace[0])
     traced = {run: found for run, own in runs if (found := _ledgers((trace[1:] for trace in own), str(logs)))}
