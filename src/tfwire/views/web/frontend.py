@@ -15,7 +15,7 @@ from string import Template
 from tfwire.text import printable
 
 _STYLES = ("theme", "layout", "controls", "cards", "print")
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
+_IMPORT = re.compile(r'^import (?:(\{[^}]*\}) from )?"([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:const|class|function|async function) (\w+))", re.MULTILINE)
 
 
@@ -26,15 +26,15 @@ def _asset(path: str) -> str:
 def _add_module(path: str, modules: dict[str, str]) -> None:
     """Add an ES module, after those that it imports, as a function call that returns its exports.
 
-    A report is one file, so its modules cannot import each other by address. Only `import { a, b } from` and
-    exported declarations are understood; the linter refuses cycles.
+    A report is one file, so its modules cannot import each other by address. Only bare imports, `import { a, b } from`
+    and exported declarations are understood; the linter refuses cycles.
     """
 
     def linked(match: re.Match[str]) -> str:
         imported = posixpath.normpath(posixpath.join(posixpath.dirname(path), match[2]))
         if imported not in modules:
             _add_module(imported, modules)
-        return f'const {match[1]} = modules["{imported}"];'
+        return f'const {match[1]} = modules["{imported}"];' if match[1] else ""
 
     source = _IMPORT.sub(linked, _asset(path))
     names = ", ".join(name for _, name in _EXPORT.findall(source))

@@ -6,6 +6,9 @@
 // plot/    canvases, scales and axes
 // charts/, sweep/, frames/, files/    the tabs
 
+// It comes first, so that the server works on the catalogue while the other modules start.
+import "./data/store.js";
+
 import { iconButton, menu, pressedIf } from "./base/controls.js";
 import { badge, empty, fill, h, icon } from "./base/dom.js";
 import { formatCount } from "./base/format.js";
@@ -14,7 +17,7 @@ import { follow, memo, update } from "./base/updates.js";
 import { addressWith, setView, view } from "./base/view.js";
 import { chartsTab } from "./charts/tab.js";
 import { isSnapshot } from "./data/snapshot.js";
-import { connect, isLoading, store, tagsOf } from "./data/store.js";
+import { connected, isLoading, store, tagsOf } from "./data/store.js";
 import { checkpointsTab } from "./files/checkpoints.js";
 import { datasetsTab } from "./files/datasets.js";
 import { memoryTab } from "./files/memory.js";
@@ -170,7 +173,7 @@ function page() {
 }
 
 const root = document.getElementById("page") ?? document.body;
-connect().then(
+connected.then(
   () => fill(root, page()),
   (error) => fill(root, empty(error.message)),
 );

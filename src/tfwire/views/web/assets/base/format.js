@@ -1,6 +1,7 @@
 // Numbers, sizes and times as text.
 
-export const formatCount = new Intl.NumberFormat("en-US").format;
+/** A whole number, with commas. @param {number} count */
+export const formatCount = (count) => String(count).replace(/\B(?=(\d{3})+$)/g, ",");
 
 /** @param {number} count @param {string} noun */
 export const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;

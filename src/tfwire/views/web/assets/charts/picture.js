@@ -12,6 +12,8 @@ import { MOST_WITH_RAW, xAxisOf, yRangeOf } from "./ranges.js";
 
 // Canvases drop lines to places that are too far away.
 const FAR = 1e6;
+// A jagged outline is slow to fill, so a band takes its widest extent within so many pixels.
+const BAND_PIXELS = 1.5;
 /** @param {number} pixel */
 const near = (pixel) => Math.max(-FAR, Math.min(FAR, pixel));
 
@@ -79,25 +81,29 @@ function drawMain(pen, curve, field, width, alpha) {
 /** @param {Pen} pen @param {Curve} curve @param {Field} field @param {number} alpha */
 function drawBand(pen, { x, low, high, color }, field, alpha) {
   if (!low || !high) return;
-  /** @type {number[][]} */
-  let edge = [];
-  /** @type {number[][]} */
-  const shapes = [];
-  for (let at = 0; at <= x.length; at++) {
+  /** @type {{ across: number, top: number, bottom: number }[][]} */
+  const stretches = [[]];
+  for (let at = 0; at < x.length; at++) {
     // On a log scale, a band that reaches below zero reaches the bottom.
-    const bottom = low[at] <= 0 && Number.isNaN(field.y.at(low[at])) ? FAR : field.y.at(low[at]);
-    const column = [field.x.at(x[at]), field.y.at(high[at]), bottom];
-    if (column.every(Number.isFinite)) edge.push(column.map(near));
-    else if (edge.length) {
-      shapes.push(
-        edge.flatMap((own) => own.slice(0, 2)),
-        edge.reverse().flatMap(([across, , down]) => [across, down]),
-        [NaN, NaN],
-      );
-      edge = [];
-    }
+    const isBelow = low[at] <= 0 && Number.isNaN(field.y.at(low[at]));
+    const [across, top, bottom] = [field.x.at(x[at]), field.y.at(high[at]), isBelow ? FAR : field.y.at(low[at])].map(
+      near,
+    );
+    const columns = stretches[stretches.length - 1];
+    const last = columns.at(-1);
+    if (Number.isNaN(across + top + bottom)) {
+      if (last) stretches.push([]);
+    } else if (last && Math.abs(across - last.across) < BAND_PIXELS) {
+      Object.assign(last, { top: Math.min(top, last.top), bottom: Math.max(bottom, last.bottom) });
+    } else columns.push({ across, top, bottom });
   }
-  pen.area(shapes.flat(), color, alpha);
+  const path = stretches.flatMap((columns) => [
+    ...columns.flatMap(({ across, top }) => [across, top]),
+    ...columns.toReversed().flatMap(({ across, bottom }) => [across, bottom]),
+    NaN,
+    NaN,
+  ]);
+  pen.area(path, color, alpha);
 }
 
 /**

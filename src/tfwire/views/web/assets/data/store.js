@@ -9,7 +9,7 @@ import { isSnapshot, snapshot } from "./snapshot.js";
 export const source = isSnapshot ? snapshot : server;
 
 export const store = {
-  // `connect` sets it before anything is drawn.
+  // Nothing is drawn before `connected` has set it.
   catalogue: /** @type {Catalogue} */ ({}),
   /** @type {Progress} */
   loading: null,
@@ -61,11 +61,8 @@ async function take(change) {
   update();
 }
 
-/**
- * Changes that arrive while a catalogue is being fetched are taken together afterwards.
- * @param {Promise<unknown>} first The arrival of the first catalogue.
- */
-function followChanges(first) {
+/** Changes that arrive while a catalogue is being fetched are taken together afterwards. */
+function followChanges() {
   /** @type {Change | null} */
   let waiting = null;
   let isBusy = false;
@@ -76,7 +73,7 @@ function followChanges(first) {
     waiting = { ...change, tags: earlier && change.tags && [...earlier, ...change.tags] };
     if (isBusy) return;
     isBusy = true;
-    await first.catch(() => null);
+    await connected.catch(() => null);
     while (waiting) {
       const next = waiting;
       waiting = null;
@@ -90,11 +87,9 @@ function followChanges(first) {
 }
 
 /** Resolves once there is a catalogue. */
-export function connect() {
-  const first = source
-    .catalogue({})
-    .then((catalogue) => Object.assign(store, { catalogue, loading: catalogue.loading }));
-  // The stream's first event has everything asked again, so it should arrive before the charts have asked at all.
-  if (!isSnapshot) followChanges(first);
-  return first;
-}
+export const connected = source
+  .catalogue({})
+  .then((catalogue) => Object.assign(store, { catalogue, loading: catalogue.loading }));
+
+// The stream's first event has everything asked again, so it should arrive before the charts have asked at all.
+if (!isSnapshot) followChanges();

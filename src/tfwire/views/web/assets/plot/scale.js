@@ -74,7 +74,7 @@ function numberTicks(values, step) {
     const power = Math.floor(Math.log10(size) / 3);
     const short = Number((value / 1000 ** power).toPrecision(15));
     const isFine = step && step < 1000 ** power / 100;
-    return { value, text: isFine ? formatCount(value) : short + " kMBT"[power] };
+    return { value, text: isFine ? (step < 1 ? spelled(value) : formatCount(value)) : short + " kMBT"[power] };
   });
 }
 

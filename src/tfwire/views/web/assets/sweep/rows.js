@@ -47,14 +47,17 @@ function summaryOf({ runs, n }, tag, statistic) {
     runs.filter(({ id }) => byRun?.has(id)),
     ({ trial }) => trial,
   );
-  const values = Array.from(trials.values(), (own) => {
+  const all = Array.from(trials.values(), (own) => {
     const parts = own.flatMap(({ id }) => byRun?.get(id) ?? []).sort((a, b) => b.wall - a.wall);
     return statistic === "last" ? parts[0].last : Math[statistic](...parts.map((part) => part[statistic]));
   });
+  // As in `tfwire compare`, a trial without a finite value is left out of the mean, and the count shows that.
+  const values = all.filter(Number.isFinite);
   const count = values.length;
   const mean = values.reduce((total, value) => total + value, 0) / count;
   const deviation = Math.sqrt(values.reduce((total, value) => total + (value - mean) ** 2, 0) / (count - 1));
-  return count ? { mean, deviation, count } : null;
+  if (!count) return all.length ? { mean: all[0], deviation: NaN, count } : null;
+  return { mean, deviation, count };
 }
 
 /** @param {string} name @param {Statistic} statistic @returns {Variable} */

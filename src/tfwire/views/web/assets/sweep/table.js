@@ -1,7 +1,7 @@
 // The table of runs, or of groups.
 
 import { select } from "../base/controls.js";
-import { h, label } from "../base/dom.js";
+import { badge, h, label } from "../base/dom.js";
 import { csvLine, downloadCsv } from "../base/download.js";
 import { formatNumber } from "../base/format.js";
 import { liveTable, sorted } from "../base/table.js";
@@ -33,7 +33,7 @@ function metricColumn(metric) {
       },
       formatNumber(mean),
       Number.isFinite(deviation) && h("span.soft", ` ± ${formatNumber(deviation, 3)}`),
-      count < (row.n ?? 0) && h("span.soft", ` (n=${count})`),
+      count < (row.n ?? 0) && [" ", badge(`${count} of ${row.n}`, "The other runs have no finite value.", "warn")],
     );
   }
   const options = () => ["last", "min", "max"].map((one) => [one, one]);
