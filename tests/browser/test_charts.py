@@ -54,6 +54,12 @@ def test_hovering_gives_the_logged_value_and_that_steps_smoothed_one(demo):
         assert float(row["smoothed"]) == pytest.approx(tfwire.smooth(table, 0.8)["value"][at].as_py(), rel=1e-4)
 
 
+@pytest.mark.parametrize("view", [{}, {"group": True}])
+def test_short_curves_are_smoothed_only_on_request(demo, view):
+    assert "smoothed" in demo.show(**view).hover("loss")[0] and "smoothed" not in demo.hover("eval/loss")[0]
+    assert "smoothed" in demo.type("Smoothing weight", "0.6").hover("eval/loss")[0]
+
+
 def test_the_cursor_is_on_every_chart(served):
     served.hover("accuracy", 0.75)
     assert served.ink("eval/loss", layer=1)[0].mean() == pytest.approx(0.75, abs=0.03)
@@ -83,8 +89,8 @@ def test_the_keyboard_reads_and_zooms(served):
 
 def test_time_and_any_tag_can_be_the_x_axis(demo):
     demo.show(only=[RUN]).press("X axis").page.get_by_label("Time since start").click()
-    times = np.array(logged("eval/loss")["wall_time"]) - np.min(logged(None)["wall_time"])
-    assert numbers(demo.csv("eval/loss"), "seconds") == pytest.approx(times, abs=1e-3)
+    seconds, times = numbers(demo.csv("eval/loss"), "seconds"), logged("eval/loss")["wall_time"]
+    assert 0 <= seconds[0] < 1 and np.diff(seconds) == pytest.approx(np.diff(times), abs=1e-3)
     demo.press("X axis").page.get_by_role("radio", name="eval/accuracy").click()
     rows, along = demo.settle().csv("loss"), logged("eval/accuracy")
     expected = np.interp(numbers(rows, "step"), along["step"], along["value"])
@@ -140,7 +146,7 @@ def test_reload_back_and_a_copied_link_keep_the_view(demo):
 
 def test_a_mangled_address_gives_the_defaults(served):
     served.show(smooth=7, zoom=[5, 1], pins=[[], 3], group={"a": 1}, only="[", x="nowhere", tab="none")
-    assert len(served.hover("loss")) == 9 and served.page.get_by_label("Smoothing weight").input_value() == "0.6"
+    assert len(served.hover("loss")) == 9 and served.page.get_by_label("Smoothing weight").input_value() == ""
 
 
 POINTS, SPIKE, GAP = 30_000, 12_345, 22_500
@@ -184,7 +190,7 @@ def test_outliers_can_be_left_out_of_the_range(long):
     assert "1.10" in labels(long.press("Clip outliers"), "loss")
     x, y = long.ink("loss")
     # The marks of the spike and of the NaN.
-    assert set(x[y < 0.025].round(1)) == {0.4, 0.8}
+    assert set((10 * x[y < 0.025]).astype(int)) == {4, 7}
 
 
 def test_zooming_fetches_every_point(open_viewer, long_run):

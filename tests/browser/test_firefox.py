@@ -69,8 +69,8 @@ def check_every_tab(firefox, url):
     run = "logs/lr0.01/seed2"
     firefox("url", url=url + fragment(only=[run], tags="eval/loss", group=True))
     plot = evaluate("document.querySelector('[data-state=drawn] .plot')")
-    move = {"type": "pointerMove", "origin": plot, "x": 0, "y": 0}
-    firefox("actions", actions=[{"type": "pointer", "id": "mouse", "actions": [move]}])
+    moves = [{"type": "pointerMove", "origin": plot, "x": x, "y": 0} for x in (9, 0)]
+    firefox("actions", actions=[{"type": "pointer", "id": "mouse", "actions": moves}])
     _, mean, *_, step = evaluate("[...document.querySelectorAll('#tip td')].map((cell) => cell.textContent)")
     logged = tfwire.read_scalars(EXAMPLES, runs=run, tags="eval/loss").to_pydict()
     assert float(mean) == pytest.approx(logged["value"][logged["step"].index(int(step))], rel=1e-4)

@@ -63,7 +63,7 @@ def test_histograms_over_time_and_across_runs(demo):
     assert captions(slide(demo, "weights/conv1", 0)) == [f"lr0.003/seed1 step {first['step']}"]
     (row,) = demo.hover("weights/conv1", 0.01, 0.1)
     assert row["name"] == str(first["step"]) and float(row["count"]) == first["counts"][0]
-    assert float(row["bin"].split()[0]) == pytest.approx(first["min"], rel=0.01)
+    assert float(row["bin"].split()[0]) == pytest.approx(first["edges"][0], rel=0.01)
     assert len(demo.press("All runs at a step").hover("weights/conv1")) == 9
 
 
@@ -76,7 +76,7 @@ def uneven(open_viewer, source, tmp_path_factory):
                 writer.add_pr_curve("pr", np.array([0, 1, 1]), np.array([0.2, 0.4, 0.9]), step)
     with tfwire.SummaryWriter(folder / "mesh") as writer:
         writer.add_mesh("cloud", np.zeros((1, 3, 3)))
-    texts = [(0, "first"), (1, "second"), (2, "lost in the crash"), (1, "second again")]
+    texts = [(0, "first"), (1, "second"), (9, "lost in the crash"), (1, "second again"), (2, "third")]
     logs.write(folder / "restarted", [logs.tensor("note", step, text.encode(), "text") for step, text in texts])
     with open_viewer(folder, source) as viewer:
         yield viewer
@@ -95,9 +95,10 @@ def test_text_opens_at_the_newest_and_marks_what_was_superseded(uneven):
     def shown(card):
         return card.locator("pre").inner_text(), "superseded" in card.inner_text()
 
-    assert shown(uneven.show().card("note")) == ("second again", False)
-    stops = [shown(slide(uneven, "note", stop)) for stop in range(4)]
-    assert stops == [("first", False), ("second", True), ("second again", False), ("lost in the crash", True)]
+    assert shown(uneven.show().card("note")) == ("third", False)
+    stops = [shown(slide(uneven, "note", stop)) for stop in range(1, 5)]
+    assert stops == [("second", True), ("second again", False), ("third", False), ("lost in the crash", True)]
+    assert captions(slide(uneven, "note", 2)) == ["restarted step 1 2 of 2"]
 
 
 def test_kinds_that_are_not_drawn_are_named(uneven):

@@ -9,6 +9,11 @@ from tests.browser.viewer import numbers
 from tests.pages import EXAMPLES
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
+NOTE_WHAT_IS_PRINTED = """addEventListener("beforeprint", () => {
+    const canvases = [...document.querySelectorAll("canvas:first-child")];
+    const inked = canvases.filter((canvas) => canvas.toDataURL().length > 20000).length;
+    window.printed = { theme: document.documentElement.dataset.theme, inked };
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +68,12 @@ def test_the_largest_numbers_are_drawn(odd):
 
 
 def test_a_value_near_one_is_not_shown_as_one(odd):
-    assert odd.show().hover("nearly")[0] == {"name": "a", "value": "0.999997", "smoothed": "0.999997", "step": "0"}
+    assert odd.show(smooth=0.6).hover("nearly")[0] == {"name": "a", "value": "0.999997", "smoothed": "0.999997", "step": "0"}
     assert odd.show(tab="table", columns=["nearly"]).rows()[0][1] == "0.999997"
 
 
 def test_a_report_says_what_its_options_left_out(open_viewer):
-    with open_viewer(EXAMPLES / "logs", "report", {"tab": "notes"}, tags="loss", steps=slice(0, 10)) as viewer:
+    with open_viewer(EXAMPLES / "logs", "report", {"tab": "notes"}, tags="loss", steps=(0, 10)) as viewer:
         notes = viewer.page.inner_text("main")
     assert "tags that match 'loss'" in notes and "Only the steps" in notes and "nothing was left out" not in notes
 
@@ -99,5 +104,6 @@ def test_printing_draws_the_cards_that_were_never_in_view(open_viewer, source):
         viewer.page.locator("[data-tag]").last.and_(viewer.page.locator("[data-state=drawn]")).wait_for()
         viewer.page.locator("[data-state=waiting]").first.wait_for(state="detached")
         assert viewer.page.locator("[data-tag]").last.locator("canvas").first.get_attribute("width") == "0"
-        # Each canvas is in the file as an image and its mask of transparency.
-        assert viewer.page.pdf().count(b"/SMask") == 6
+        viewer.page.evaluate(NOTE_WHAT_IS_PRINTED)
+        viewer.page.pdf()
+        assert viewer.page.evaluate("printed") == {"theme": "light", "inked": 6}

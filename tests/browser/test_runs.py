@@ -130,6 +130,16 @@ def test_the_table_of_groups_is_that_of_compare(open_viewer, source, cases, case
             assert float(ours[f"{name}/std"] or 0) == pytest.approx(theirs["std"] or 0)
 
 
+def test_names_and_columns_follow_the_filter_in_a_mixed_folder(open_viewer, cases):
+    with open_viewer(cases / "frameworks", view={"tab": "table", "runs": "lightning-sweep"}) as viewer:
+        assert listed(viewer)[0].endswith("version_0") and all(viewer.rows()[0][1:4])
+        assert [row[0].strip("…") for row in viewer.show(tab="table", runs="lightning-sweep", group=True).rows()] == [
+            "lr=0.01",
+            "lr=0.1",
+            "lr=0.9",
+        ]
+
+
 def test_a_resumed_run_is_one_line(open_viewer, source, cases):
     with open_viewer(cases / "frameworks/lightning-resumed", source, {"group": True}) as viewer:
         rows = viewer.csv("val_loss")

@@ -21,7 +21,9 @@ SETTLE = """async () => {
     } while (isBusy());
 }"""
 _PIXELS = """(canvas) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height), found = [];
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height), found = [];
     for (let at = 0; at < data.length; at += 4) {
         const [red, green, blue, alpha] = data.subarray(at, at + 4);
         if (alpha > 25 && Math.max(red, green, blue) - Math.min(red, green, blue) > 70)

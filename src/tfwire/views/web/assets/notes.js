@@ -1,6 +1,6 @@
 // The tab that says what is damaged, left out or not drawn.
 
-import { card, fill, h } from "./base/dom.js";
+import { card, fill, h, prose } from "./base/dom.js";
 import { follow } from "./base/updates.js";
 import { store } from "./data/store.js";
 
@@ -30,13 +30,13 @@ export function notesTab() {
       null,
       h(
         "ul",
-        sentences.map((text) => h("li", text)),
+        sentences.map((text) => h("li", prose(text))),
       ),
     );
   /** @param {HTMLElement} element */
   function refresh(element) {
     const { problems, notes, undrawn } = store.catalogue;
-    const cards = [list("Problems", problems), list("Left out or thinned", notes), list("Not drawn", undrawn)];
+    const cards = [list("Problems", problems), list("Joined, thinned or left out", notes), list("Not drawn", undrawn)];
     if (cards[0]) cards[0].classList.add("alarm");
     fill(element, cards.some(Boolean) ? cards : h("p.empty", "Nothing is damaged, and nothing was left out."));
   }

@@ -88,6 +88,9 @@ export const named = ({ name, short, color }) => h("span.row", dot(color), label
 /** @param {Child} text @param {string} [title] */
 export const badge = (text, title, tone = "plain") => h(`span.badge.${tone}`, { title }, text);
 
+/** A sentence of the library's, with what stands between backticks as code. @param {string} text */
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
+
 /** @param {Child[]} content */
 export const empty = (...content) => h("p.empty", content);
 

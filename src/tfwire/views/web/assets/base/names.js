@@ -45,7 +45,7 @@ const LONG_NAME = 26;
  * that all of them share at the same place becomes "…".
  * @param {string[]} names
  */
-export function shortened(names) {
+function shortened(names) {
   if (names.length < 2) return names;
   const paths = names.map((name) => name.split("/"));
   let shared = 0;
@@ -53,7 +53,8 @@ export function shortened(names) {
   const rests = paths.map((path) => path.slice(shared).join("/"));
   if (rests.every((name) => name.length <= LONG_NAME)) return rests;
 
-  const words = rests.map((name) => name.split(/(?<=[/_, ]|(?<!\de)-)/));
+  const gaps = rests[0].includes(", ") ? /(?<=, )/ : /(?<=[/_, ]|(?<!\de)-)/;
+  const words = rests.map((name) => name.split(gaps));
   const fewest = words.reduce((least, own) => Math.min(least, own.length), Infinity);
   /** @param {number} place */
   const isShared = (place) => words.every((own) => own.at(place) === words[0].at(place));
@@ -66,7 +67,24 @@ export function shortened(names) {
     const marked = own.map((word, place) =>
       drops[place] && (drops[place + 1] !== false || !/^\d/.test(own[place + 1])) ? "\0" : word,
     );
-    return marked.join("").replace(/[/_, -]?\0+/g, "…");
+    return marked.join("").replace(/[/_, -]*\0+/g, "…");
   });
   return new Set(short).size === new Set(names).size ? short : rests;
 }
+
+/**
+ * A short form for each of some names. Where those that tell apart all names are long, it only tells apart these.
+ * @param {string[]} names
+ * @param {Map<string, string>} amongAll
+ */
+export function shortNames(names, amongAll) {
+  const usual = names.map((name) => amongAll.get(name) ?? name);
+  const own =
+    names.length > 1 && names.length < amongAll.size && usual.some((name) => name.length > LONG_NAME)
+      ? shortened(names)
+      : usual;
+  return new Map(names.map((name, at) => [name, own[at]]));
+}
+
+/** @param {string[]} names */
+export const allShortNames = (names) => new Map(shortened(names).map((short, at) => [names[at], short]));

@@ -47,7 +47,12 @@ const DEFAULTS = {
     /** @type {string[][]} */ ([]),
     listOf((tags) => isTexts(tags) && String(tags) !== ""),
   ),
-  smooth: field("smooth", 0.6, (value) => typeof value === "number" && value >= 0 && value <= 0.999),
+  // Null smooths long curves only.
+  smooth: field(
+    "smooth",
+    /** @type {number | null} */ (null),
+    (value) => typeof value === "number" && value >= 0 && value <= 0.999,
+  ),
   x: field("x", "step", (value) => /^(step|time|wall|tag:.*)$/s.test(String(value))),
   logx: field("logx", false, isFlag),
   logy: field("logy", false, isFlag),

@@ -9,7 +9,8 @@ import { entry, setView, toggled, view } from "../base/view.js";
 import { isLoading, stampOf, tagsOf } from "../data/store.js";
 import { drawMessage } from "../plot/axes.js";
 import { Plot } from "../plot/plot.js";
-import { isFiltering, ownersVersion } from "../runs/runs.js";
+import { legendEntries } from "../runs/legend.js";
+import { isFiltering, owners, ownersVersion } from "../runs/runs.js";
 import { columnsFor, curveSettings, fetchChart } from "./curves.js";
 import { drawChart } from "./picture.js";
 import { reader } from "./reading.js";
@@ -17,6 +18,8 @@ import { saveCsv, savePicture } from "./save.js";
 import { addShortcuts, dragging } from "./zoom.js";
 
 /** @typedef {import("./curves.js").Chart} Chart */
+
+const FEW_OWNERS = 3;
 
 /** @param {string[]} tags */
 export const keyOf = (tags) => tags.join(" + ");
@@ -145,19 +148,26 @@ export function chartCard(tags) {
     () => plot.repaint(),
     () => [scaling()],
   );
-  fill(element, head, plot.element, tags.length > 1 && legend);
+  fill(element, head, plot.element, legend);
 
   const xTags = () => (view.x.startsWith("tag:") ? [view.x.slice(4)] : []);
   return lazy(element, {
     refresh: () => element.classList.toggle("wide", view.wide.includes(key)),
-    wanted: () => (isFiltering() ? null : JSON.stringify([ownersVersion(), curveSettings(), widenings])),
+    wanted: () => (isFiltering() ? null : JSON.stringify([ownersVersion(), curveSettings(), view.smooth, widenings])),
     stamp: () => stampOf([...tags, ...xTags()]),
     isPartial: isLoading,
     async load() {
       fetchedWidth = plot.element.clientWidth;
       chart = await fetchChart(tags, columnsFor(fetchedWidth, tags.length));
       element.dataset.points = String(chart.logged);
-      if (tags.length > 1) fill(legend, tagLegend(chart));
+      // A tag that few of the runs have names them, as their colours would be hard to find in the list.
+      const own = [...new Set(chart.curves.map(({ owner }) => owner))];
+      fill(
+        legend,
+        tags.length > 1
+          ? tagLegend(chart)
+          : own.length <= Math.min(FEW_OWNERS, owners().length / 2) && legendEntries(own),
+      );
       plot.repaint();
     },
   });

@@ -35,6 +35,10 @@ const COLUMNS = /** @type {const} */ (["step", "value", "x", "wall", "smoothed",
 const SHARED_COLUMNS = 16_000;
 const FEWEST_COLUMNS = 8;
 
+// Until the user chooses, curves are smoothed as TensorBoard does, except short ones, which it would only make lag.
+export const USUAL_WEIGHT = 0.6;
+const SHORT_CURVE = 50;
+
 /** @param {number} width @param {number} tags */
 export const columnsFor = (width, tags) =>
   Math.round(Math.max(FEWEST_COLUMNS, Math.min(width, SHARED_COLUMNS / (owners().length * tags))));
@@ -44,7 +48,7 @@ export const curveSettings = () => ({
   x: view.x.startsWith("tag:") ? { tag: view.x.slice(4) } : view.x,
   range: view.zoom && !(view.logx && view.zoom[0] <= 0) ? view.zoom : null,
   logx: view.logx,
-  smooth: view.smooth,
+  smooth: view.smooth ?? USUAL_WEIGHT,
   latest: view.latest,
   band: view.band,
 });
@@ -68,13 +72,23 @@ function split(answer, looks) {
   });
 }
 
+/** @param {CurvesQuestion} question */
+async function askSmoothedIfLong(question) {
+  const answer = await askCurves(question);
+  const runs = answer.owners?.reduce((count, owner) => count + (question.groups?.[owner].length ?? 1), 0);
+  if (!(answer.logged <= SHORT_CURVE * runs)) return answer;
+  // A group's band is of the smoothed values, so it must be asked for again.
+  return question.groups ? askCurves({ ...question, smooth: 0 }) : { ...answer, smoothed: undefined };
+}
+
 /** @param {string[]} tags @param {number | null} columns Null asks for every point. @returns {Promise<Chart>} */
 export async function fetchChart(tags, columns) {
   const [lines, settings, x] = [owners(), curveSettings(), view.x];
   const ids = lines.map(({ runs }) => runs.map(({ id }) => id));
   const who = grouping() ? { groups: ids } : { runs: ids.flat() };
   const places = new Map(ids.map(([id], place) => [who.groups ? place : id, place]));
-  const answers = await Promise.all(tags.map((tag) => askCurves({ tag, ...who, ...settings, columns })));
+  const ask = view.smooth === null ? askSmoothedIfLong : askCurves;
+  const answers = await Promise.all(tags.map((tag) => ask({ tag, ...who, ...settings, columns })));
   const failed = answers.find(({ error }) => error);
   if (failed) throw new Error(failed.error);
 

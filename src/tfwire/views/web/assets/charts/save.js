@@ -14,7 +14,7 @@ const [LEGEND_COLUMNS, LEGEND_PITCH, MOST_IN_LEGEND] = [3, 20, 30];
 /** Every point in the zoomed range. The columns are named as `tfwire export` names them. @param {string[]} tags */
 export async function saveCsv(tags) {
   const { curves, x, zoom, thinned } = await fetchChart(tags, null);
-  const [isGrouped, isSmoothed] = [Boolean(curves[0]?.count), Boolean(curves[0]?.smoothed) && !thinned];
+  const [isGrouped, isSmoothed] = [Boolean(curves[0]?.count), curves.some(({ smoothed }) => smoothed) && !thinned];
   /** @type {[string, "step" | "value" | "x" | "wall" | "smoothed" | "low" | "high" | "count"][]} */
   const columns = [["step", "step"]];
   if (isGrouped) columns.push(["mean", "value"], ["low", "low"], ["high", "high"], ["count", "count"]);

@@ -8,8 +8,9 @@ import { follow, memo } from "../base/updates.js";
 import { setView, view } from "../base/view.js";
 import { tagsOf } from "../data/store.js";
 import { legend, whyEmpty } from "../runs/legend.js";
-import { chosenRuns, isLogged, owners } from "../runs/runs.js";
+import { chosenRuns, isLogged } from "../runs/runs.js";
 import { chartCard, keyOf, togglePin } from "./card.js";
+import { USUAL_WEIGHT } from "./curves.js";
 
 // The slider's stops crowd towards 1, where a small change makes a large difference.
 const WEIGHTS = [0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999];
@@ -22,13 +23,21 @@ const MOST_COMBINED = 8;
 
 function smoothing() {
   const slider = h("input", { type: "range", max: WEIGHTS.length - 1, "aria-label": "Smoothing" });
-  const box = h("input", { type: "number", min: 0, max: 0.999, step: "any", "aria-label": "Smoothing weight" });
+  const box = h("input", {
+    type: "number",
+    min: 0,
+    max: 0.999,
+    step: "any",
+    placeholder: "auto",
+    title: `Left empty, it is ${USUAL_WEIGHT} for long curves and 0 for short ones`,
+    "aria-label": "Smoothing weight",
+  });
   slider.oninput = () => setView({ smooth: WEIGHTS[slider.valueAsNumber] }, true);
-  box.oninput = () => box.value && box.validity.valid && setView({ smooth: box.valueAsNumber }, true);
+  box.oninput = () => box.validity.valid && setView({ smooth: box.value ? box.valueAsNumber : null }, true);
   const refresh = () => {
-    slider.valueAsNumber = WEIGHTS.findLastIndex((weight) => weight <= view.smooth);
-    slider.setAttribute("aria-valuetext", String(view.smooth));
-    if (box.valueAsNumber !== view.smooth) box.valueAsNumber = view.smooth;
+    slider.valueAsNumber = WEIGHTS.findLastIndex((weight) => weight <= (view.smooth ?? USUAL_WEIGHT));
+    slider.setAttribute("aria-valuetext", String(view.smooth ?? "auto"));
+    if (box.valueAsNumber !== view.smooth) box.value = String(view.smooth ?? "");
   };
   return follow(h("span.row.smoothing", h("span.soft", "Smooth"), slider, box), refresh, () => [view.smooth]);
 }
@@ -117,7 +126,7 @@ export function chartsTab() {
         () => setView({ zoom: null, yzoom: {} }),
       ),
     ),
-    legend(owners),
+    legend(),
     sections(layout, whyEmpty),
   ];
 }

@@ -59,6 +59,23 @@ function tensorCard({ tensors, scanned }) {
 }
 
 /** @param {CheckpointDetails} details */
+function signatureCard({ signatures }) {
+  const rows = signatures.flatMap(({ name: signature, inputs, outputs }) => [
+    ...inputs.map((one) => ({ ...one, signature, side: "input" })),
+    ...outputs.map((one) => ({ ...one, signature, side: "output" })),
+  ]);
+  /** @type {import("../base/table.js").Column<(typeof rows)[0]>[]} */
+  const columns = [
+    { name: "signature", value: (row) => row.signature },
+    { name: "side", value: (row) => row.side },
+    { name: "name", value: (row) => row.name },
+    { name: "dtype", value: (row) => row.dtype },
+    { name: "shape", value: ({ shape }) => (shape ? `[${shape.map((size) => size ?? "?").join(", ")}]` : "any") },
+  ];
+  return card("Signatures", null, table(columns, rows));
+}
+
+/** @param {CheckpointDetails} details */
 function checkpoint(details) {
   const { all, model, optimizer } = details.totals;
   const roles = ROLES.filter((role) => details.totals[role].nbytes);
@@ -71,7 +88,7 @@ function checkpoint(details) {
   return [
     h(
       "div.tiles",
-      tile("Size", formatBytes(all.nbytes), `${plural(all.tensors, "tensor")}, ${details.format}`),
+      tile("Size", formatBytes(all.nbytes), `${plural(all.tensors, "tensor")}, ${details.title}`),
       tile("Model", formatBytes(model.nbytes), plural(model.elements, "value")),
       tile(
         "Optimizer",
@@ -92,6 +109,7 @@ function checkpoint(details) {
           })),
         ),
       ),
+    details.signatures.length > 0 && signatureCard(details),
     tensorCard(details),
   ];
 }

@@ -1,7 +1,7 @@
 // The tab of memory records. It leads with the answer and the lines of code.
 
 import { select } from "../base/controls.js";
-import { badge, card, fill, h, label } from "../base/dom.js";
+import { badge, card, fill, h, label, prose } from "../base/dom.js";
 import { formatBytes, formatCount, percent, plural } from "../base/format.js";
 import { bytesColumn, table } from "../base/table.js";
 import { store } from "../data/store.js";
@@ -115,7 +115,7 @@ function allocatorDetails(allocator, isText) {
       part("Scratch space", allocator.scratch_bytes),
       part("Padding", allocator.padding_bytes),
     ),
-    allocator.notes.map((note) => h("p.soft", note)),
+    allocator.notes.map((note) => h("p.soft", prose(note))),
     timeline.positions.length > 1 && timelineCard(allocator, colorOf, isText),
     peak > 0 &&
       card(
@@ -176,9 +176,9 @@ function record({ answer, notes, failures, allocators, is_text: isText }) {
   return [
     h(
       isBad ? "div.card.answer.alarm" : "div.card.answer",
-      answer.map((paragraph) => h("p", paragraph)),
+      answer.map((paragraph) => h("p", prose(paragraph))),
     ),
-    notes.map((note) => h("p.soft", note)),
+    notes.map((note) => h("p.soft", prose(note))),
     failures.map((failure) => failureDetails(failure, failures.length > 1)),
     allocators.length > 0 && [
       h(

@@ -1,6 +1,6 @@
 // What the tabs of checkpoints, memory records and data sets share.
 
-import { empty, fill, h, label, named } from "../base/dom.js";
+import { empty, fill, h, named } from "../base/dom.js";
 import { formatBytes, percent } from "../base/format.js";
 import { lazy } from "../base/lazy.js";
 import { follow } from "../base/updates.js";
@@ -22,7 +22,7 @@ export function picker(kind, describe, show) {
     h(
       "a.item.file",
       { href: addressWith({ file: file.label }), "aria-current": file === chosen(), "data-key": file.label },
-      label(file.label),
+      h("span", file.label),
       h("span.row.soft", describe(file)),
     );
   /** @param {HTMLElement} element */

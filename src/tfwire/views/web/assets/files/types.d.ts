@@ -14,8 +14,12 @@ interface TensorRow {
   stats?: Record<"nan" | "inf", number> & Record<"min" | "mean" | "max", number | string | null>;
 }
 
+/** An input or output. A null shape has an unknown rank, and a null size is any. */
+type SignatureTensor = { name: string; dtype: string; shape: (number | null)[] | null };
+
 interface CheckpointDetails {
-  format: string;
+  title: string;
+  signatures: { name: string; inputs: SignatureTensor[]; outputs: SignatureTensor[] }[];
   scanned: boolean;
   totals: Record<string, { nbytes: number; tensors: number; elements: number }>;
   scopes: Scope[];

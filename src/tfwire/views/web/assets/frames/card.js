@@ -51,6 +51,9 @@ function stopsOf(all) {
     );
 }
 
+/** @param {Numbers} steps @param {number} step */
+const indexesOf = (steps, step) => [...steps.keys()].filter((at) => steps[at] === step);
+
 /**
  * The frame of a run at a stop: that of the step, or of the nearest step before it. Past its end a run shows none,
  * so that nothing old passes for a later step's.
@@ -63,18 +66,20 @@ function frameAt({ steps }, stop) {
   if (reached === -Infinity)
     return { index: -1, absence: `begins at step ${formatCount(steps.reduce((a, b) => Math.min(a, b)))}` };
   if (steps.every((own) => own < step)) return { index: -1, absence: `ended at step ${formatCount(reached)}` };
-  const indexes = [...steps.keys()].filter((at) => steps[at] === reached);
-  return { index: indexes[Math.max(0, indexes.length - 1 - (reached === step ? back : 0))] ?? indexes[0] };
+  const indexes = indexesOf(steps, reached);
+  return { index: indexes[Math.max(0, indexes.length - 1 - (reached === step ? back : 0))] };
 }
 
 /** The run and the step of a frame. @param {Shown} shown */
 export function caption({ owner, series, index, frame, absence }) {
+  const repeats = indexesOf(series.steps, series.steps[index]);
   return h(
     absence ? "div.row.caption.absent" : "div.row.caption",
     named(owner),
     h("span.soft", absence ?? `step ${formatCount(series.steps[index])}`),
-    series.superseded[index] > 0 &&
-      badge("superseded", "A later value was logged at this step or an earlier one.", "warn"),
+    repeats.length > 1 &&
+      badge(`${repeats.indexOf(index) + 1} of ${repeats.length}`, "Several values were logged at this step."),
+    series.superseded[index] > 0 && badge("superseded", "The run was restarted from before this value.", "warn"),
     frame?.reduced && badge("reduced", "The log holds more than is shown."),
   );
 }

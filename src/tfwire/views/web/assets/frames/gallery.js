@@ -50,9 +50,9 @@ export function galleryCard(kind, tag) {
 
   /** @param {Shown} shown @returns {Promise<[string, HTMLElement]>} */
   async function tileOf(shown) {
-    const { owner, series, index, frame, absence } = shown;
-    const key = JSON.stringify([owner.name, owner.color, series.superseded[index], absence, frame]);
-    return [key, tiles.get(key) ?? h("figure", caption(shown), frame && (await CONTENTS[kind](frame, shown)))];
+    const [{ owner, frame }, heading] = [shown, caption(shown)];
+    const key = JSON.stringify([owner.name, owner.color, heading.textContent, frame]);
+    return [key, tiles.get(key) ?? h("figure", heading, frame && (await CONTENTS[kind](frame, shown)))];
   }
 
   /** @param {Shown[]} shown */

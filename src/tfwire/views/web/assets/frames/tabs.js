@@ -8,7 +8,7 @@ import { follow, memo } from "../base/updates.js";
 import { setView, view } from "../base/view.js";
 import { tagsOf } from "../data/store.js";
 import { whyEmpty } from "../runs/legend.js";
-import { chosenRuns, isLogged } from "../runs/runs.js";
+import { chosenRuns, isLogged, runOwners } from "../runs/runs.js";
 import { galleryCard } from "./gallery.js";
 import { overlayCard, prCard } from "./lines.js";
 import { ridgesCard } from "./ridges.js";
@@ -41,7 +41,7 @@ export function histogramsTab() {
   const current = () => (chosenRuns().find(({ name }) => name === view.run) ?? chosenRuns()[0])?.name ?? "";
   const runs = select(
     "Run",
-    () => chosenRuns().map(({ name, short }) => [name, short]),
+    () => runOwners().map(({ name, short }) => [name, short]),
     current,
     (run) => setView({ run }),
   );

@@ -16,8 +16,10 @@ export const GREY = "#7c8ba1";
 export function colorAt(index) {
   const { palette } = store.catalogue;
   if (index < palette.length) return palette[index];
-  const [turn, middle] = [index * 0.381966, [125, 145, 160][index % 3]];
-  return hexOf([0, 1, 2].map((third) => middle + 85 * Math.cos(2 * Math.PI * (turn - third / 3))));
+  const [red, green, blue] = [0, 1, 2].map((third) => 80 * Math.cos(2 * Math.PI * (index * 0.381966 - third / 3)));
+  // Green looks far lighter than blue of the same strength.
+  const middle = [122, 138, 152][index % 3] - 0.6 * (0.3 * red + 0.59 * green + 0.11 * blue);
+  return hexOf([red, green, blue].map((value) => Math.min(255, middle + value)));
 }
 
 /** @param {string} first @param {string} second */

@@ -2,31 +2,37 @@
 
 import { empty, fill, h, named } from "../base/dom.js";
 import { formatCount } from "../base/format.js";
+import { isPrinting } from "../base/theme.js";
 import { follow } from "../base/updates.js";
 import { view } from "../base/view.js";
 import { isLoading } from "../data/store.js";
 import { pointsAt } from "./pointer.js";
-import { chosenRuns, listedRuns } from "./runs.js";
+import { chosenRuns, listedRuns, owners } from "./runs.js";
 
-const MOST_NAMED = 12;
+// The legend takes a line or two on the screen, where the list at the side has every name. A mark counts as 5 letters.
+const [SCREEN_LETTERS, PAPER_LETTERS, MARK_LETTERS, LONGEST_NAME] = [190, 2000, 5, 40];
 
-/** @param {() => import("./runs.js").Owner[]} read */
-export function legend(read) {
-  /** @param {HTMLElement} element */
-  function refresh(element) {
-    const entries = read()
-      .slice(0, MOST_NAMED)
-      .map((owner) =>
-        h("span.row", pointsAt(owner.name), named(owner), owner.n !== undefined && h("span.soft", `n=${owner.n}`)),
-      );
-    fill(
-      element,
-      entries,
-      read().length > MOST_NAMED && h("span.soft", `and ${formatCount(read().length - MOST_NAMED)} more`),
-    );
-  }
-  return follow(h("div.row.legend", { "aria-label": "Legend" }), refresh, () => [read()]);
+/** @param {import("./runs.js").Owner[]} owners */
+export function legendEntries(owners) {
+  let room = isPrinting() ? PAPER_LETTERS : SCREEN_LETTERS;
+  const fitting = owners.filter(({ short }) => {
+    room -= Math.min(short.length, LONGEST_NAME) + MARK_LETTERS;
+    return room >= 0;
+  });
+  return [
+    fitting.map((owner) =>
+      h("span.row", pointsAt(owner.name), named(owner), owner.n !== undefined && h("span.soft", `n=${owner.n}`)),
+    ),
+    fitting.length < owners.length && h("span.soft", `and ${formatCount(owners.length - fitting.length)} more`),
+  ];
 }
+
+export const legend = () =>
+  follow(
+    h("div.row.legend", { "aria-label": "Legend" }),
+    (element) => fill(element, legendEntries(owners())),
+    () => [owners(), isPrinting()],
+  );
 
 export function whyEmpty() {
   if (!listedRuns().length) return empty("No run passes the filter.");

@@ -1,7 +1,7 @@
 // Which runs there are, which of them are chosen, and the lines that they make: one for each run, or for each group.
 
 import { formatHparam } from "../base/format.js";
-import { naturally, shortened } from "../base/names.js";
+import { allShortNames, naturally, shortNames } from "../base/names.js";
 import { memo } from "../base/updates.js";
 import { setView, view } from "../base/view.js";
 import { figuresOf } from "../data/figures.js";
@@ -9,7 +9,7 @@ import { runsWith, store } from "../data/store.js";
 import { colorAt, distinctColors } from "./colors.js";
 import { compileFilter } from "./filter.js";
 
-/** @typedef {ListedRun & { short: string, hparams: Map<string, Hparam> }} Run */
+/** @typedef {ListedRun & { hparams: Map<string, Hparam> }} Run */
 /**
  * What a line stands for: a run or a group. `n` counts a group's trials.
  * @typedef {{ name: string, short: string, color: string, runs: Run[], n?: number }} Owner
@@ -19,11 +19,10 @@ export const allRuns = memo(
   () => [store.catalogue],
   () => {
     const { runs, hparams } = store.catalogue;
-    const shorts = shortened(runs.map(({ name }) => name));
+
     /** @type {Run[]} */
     const all = runs.map((run, at) => ({
       ...run,
-      short: shorts[at],
       hparams: new Map(hparams.map(({ name, values }) => [name, values[at]])),
     }));
     return naturally(all, ({ name }) => name);
@@ -71,6 +70,20 @@ export const listedRuns = memo(
   () => allRuns().filter(compiled().test),
 );
 
+/** @param {{ name: string }[]} items */
+const namesOf = (items) => items.map(({ name }) => name);
+const allShorts = memo(
+  () => [allRuns()],
+  () => allShortNames(namesOf(allRuns())),
+);
+const listedShorts = memo(
+  () => [listedRuns()],
+  () => shortNames(namesOf(listedRuns()), allShorts()),
+);
+
+/** @param {Run} run */
+export const namedRun = ({ name }) => ({ name, short: listedShorts().get(name) ?? name });
+
 /** The listed runs that are switched on. */
 export const chosenRuns = memo(
   () => [listedRuns(), view.only, view.hidden],
@@ -107,15 +120,19 @@ const allGroups = memo(
   () => [allRuns(), grouping()],
   () => {
     const names = naturally([...new Set(allRuns().map(groupName))]);
-    const shorts = shortened(names);
-    return new Map(names.map((name, index) => [name, { index, short: shorts[index] }]));
+    return { indexes: new Map(names.map((name, index) => [name, index])), shorts: allShortNames(names) };
   },
+);
+
+const groupShorts = memo(
+  () => [listedRuns(), grouping()],
+  () => shortNames([...new Set(listedRuns().map(groupName))], allGroups().shorts),
 );
 
 /** @param {Run[]} runs @returns {(Owner & { index: number })[]} */
 export function groupsOf(runs) {
   return Array.from(Map.groupBy(runs, groupName), ([name, members]) => {
-    const { index, short } = allGroups().get(name) ?? { index: 0, short: name };
+    const [index, short] = [allGroups().indexes.get(name) ?? 0, groupShorts().get(name) ?? name];
     return {
       name,
       short,
@@ -132,7 +149,7 @@ export const runOwners = memo(
   () => [chosenRuns()],
   () => {
     const colors = distinctColors(chosenRuns().map(({ id }) => id));
-    return chosenRuns().map((run, at) => ({ name: run.name, short: run.short, color: colors[at], runs: [run] }));
+    return chosenRuns().map((run, at) => ({ ...namedRun(run), color: colors[at], runs: [run] }));
   },
 );
 

@@ -20,6 +20,7 @@ import {
   groupsOf,
   lineColors,
   listedRuns,
+  namedRun,
   owners,
   switchRuns,
 } from "./runs.js";
@@ -75,9 +76,9 @@ function runList() {
           .filter(({ runs }) => shown.has(runs[0]))
           .map((group) => [
             item(group, group.runs, "group", h("span.soft", `n=${counts.get(group.name) ?? 0}`)),
-            group.runs.filter((run) => shown.has(run)).map((run) => item(run, [run], "member")),
+            group.runs.filter((run) => shown.has(run)).map((run) => item(namedRun(run), [run], "member")),
           ])
-      : [...shown].map((run) => item(run, [run], "run"));
+      : [...shown].map((run) => item(namedRun(run), [run], "run"));
     fill(element, items, limit.button(listedRuns().length, "runs"));
     // An item that is replaced under the pointer never reports that it was left.
     pointAt({ owner: null });
@@ -100,7 +101,7 @@ function groupMenu() {
       element,
       checkItem("No groups", grouping() === false, () => setView({ group: false }), "none", "radio"),
       checkItem(
-        ["Average seeds", h("small.soft", `by ${store.catalogue.grouping}`)],
+        ["Average seeds", h("small.soft", { title: store.catalogue.grouping }, `by ${store.catalogue.grouping}`)],
         grouping() === true,
         () => setView({ group: true }),
         "seeds",

@@ -95,7 +95,12 @@ function addToFilter(condition) {
 /** @param {Pen} pen @param {Box} box @param {HTMLElement} element @param {Row[]} rows @param {Variable[]} hparams @param {Variable} target @returns {Painted} */
 export function drawParallel(pen, box, element, rows, hparams, target) {
   const shown = hparams.slice(0, Math.max(1, Math.floor((box.right - box.left) / AXIS_PIXELS) - 1));
-  const [top, bottom, left, right] = [box.top + 28, box.bottom - 24, box.left + 56, box.right - 64];
+  const [top, bottom, left, right] = [
+    box.top + 28,
+    box.bottom - (shown.length < hparams.length ? 34 : 22),
+    box.left + 56,
+    box.right - 64,
+  ];
   const pitch = (right - left) / shown.length;
   const axes = [...shown, target].map((variable, at) => {
     const axis = axisOf(variable, rows);
@@ -120,7 +125,7 @@ export function drawParallel(pen, box, element, rows, hparams, target) {
     pen.line([x, top, x, bottom], { color: ink("soft") });
     pen.text(title, Math.max(box.left + half, Math.min(x, box.right - half)), box.top + 12, type);
     const ticks = (axis.ticks ?? ticksOf(axis, 6)).map(({ value, text }) => ({ y: scale.at(value), text }));
-    if (!axis.places.every(Number.isFinite)) ticks.push({ y: bottom + 12, text: isLast ? "NaN, none" : "none" });
+    if (!axis.places.every(Number.isFinite)) ticks.push({ y: bottom + 12, text: isLast ? "NaN" : "none" });
     for (const tick of ticks) {
       const text = fitted(tick.text, axis === axes[0] || isLast ? 56 : pitch - 12);
       const start = isLast ? x + 6 : Math.max(0, x - 6 - textWidth(text));

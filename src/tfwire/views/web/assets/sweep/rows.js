@@ -6,7 +6,7 @@ import { memo } from "../base/updates.js";
 import { entry, view } from "../base/view.js";
 import { figuresOf } from "../data/figures.js";
 import { runsWith, store, tagsOf } from "../data/store.js";
-import { chosenRuns, differing, grouping, listedRuns, owners } from "../runs/runs.js";
+import { chosenRuns, differing, grouping, listedRuns, namedRun, owners } from "../runs/runs.js";
 
 /** @typedef {import("../runs/runs.js").Run} Run */
 /** @typedef {{ name: string, short: string, runs: Run[], n?: number }} Row A run, or a group of the chosen runs. */
@@ -24,9 +24,16 @@ import { chosenRuns, differing, grouping, listedRuns, owners } from "../runs/run
 
 const FIRST_COLUMNS = 6;
 
+/** The tags of the listed runs, with those first that runs are usually compared by. */
 const usualTags = memo(
-  () => [store.catalogue],
-  () => [...new Set([...(store.catalogue.usual ?? []), ...tagsOf("scalars")])],
+  () => [listedRuns()],
+  () => {
+    const ids = new Set(listedRuns().map(({ id }) => id));
+    const sets = new Set(store.catalogue.sets.filter((set) => set.some((id) => ids.has(id))));
+    return [...new Set([...store.catalogue.usual, ...tagsOf("scalars")])].filter((tag) =>
+      sets.has(runsWith("scalars", tag) ?? []),
+    );
+  },
 );
 
 export const tableTags = memo(
@@ -81,9 +88,15 @@ function hparam(name) {
   return { id: `hparam:${name}`, name, number, value };
 }
 
+/** A hyperparameter says nothing in a picture if it has one value, or is a path of each run's own. @param {Variable} variable @param {Row[]} rows */
+function isAxis({ value }, rows) {
+  const values = [...new Set(rows.map(value))].filter((one) => one !== null);
+  return values.length > 1 && !(values.length === rows.length && values.every((one) => String(one).includes("/")));
+}
+
 const runRows = memo(
   () => [listedRuns()],
-  () => listedRuns().map((run) => ({ name: run.name, short: run.short, runs: [run] })),
+  () => listedRuns().map((run) => ({ ...namedRun(run), runs: [run] })),
 );
 
 export const sweep = memo(
@@ -98,10 +111,12 @@ export const sweep = memo(
     const constants = [...(listedRuns()[0]?.hparams ?? [])].filter(
       ([name, value]) => value !== null && !varying.includes(name),
     );
+    const hparams = varying.map(hparam).filter(({ value }) => rows.some((row) => value(row) !== null));
     return {
       rows,
       chosenRows: rows.filter(({ runs }) => chosen.has(runs[0])),
-      hparams: varying.map(hparam).filter(({ value }) => rows.some((row) => value(row) !== null)),
+      hparams,
+      axes: hparams.filter((one) => isAxis(one, rows)),
       metrics: tableTags().map((tag) => metric(tag, statisticOf(tag))),
       constants: constants.map(([name, value]) => `${name} = ${formatHparam(value)}`),
       isComplete: tableTags().every(figuresOf),

@@ -22,7 +22,7 @@ function target() {
   return metrics.find(({ id }) => id === view.target) ?? metrics.find(({ id }) => id === view.sort) ?? metrics[0];
 }
 
-const variables = () => [...sweep().hparams, ...sweep().metrics];
+const variables = () => [...sweep().axes, ...sweep().metrics];
 /** @returns {Variable | undefined} */
 const across = () => variables().find(({ id }) => id === view.across) ?? variables().find((one) => one !== target());
 
@@ -35,16 +35,19 @@ const variableSelect = (purpose, options, read, name) =>
     (id) => setView({ [name]: id }),
   );
 
+/** @param {Variable} metric */
+const rowsWith = (metric) => sweep().chosenRows.filter((row) => metric.value(row) !== undefined);
+
 function pictures() {
   /** @type {Plot} */
   const parallel = new Plot("Parallel coordinates of the chosen runs", (pen, box) => {
-    const [{ chosenRows, hparams }, y] = [sweep(), target()];
-    return y && hparams.length ? drawParallel(pen, box, parallel.element, chosenRows, hparams, y) : undefined;
+    const [{ axes }, y] = [sweep(), target()];
+    return y && axes.length ? drawParallel(pen, box, parallel.element, rowsWith(y), axes, y) : undefined;
   });
   /** @type {Plot} */
   const scatter = new Plot("Scatter plot of the chosen runs", (pen, box) => {
     const [x, y] = [across(), target()];
-    return x && y && drawScatter(pen, box, scatter.element, sweep().chosenRows, x, y);
+    return x && y && drawScatter(pen, box, scatter.element, rowsWith(y), x, y);
   });
   const parallelCard = card(
     "Parallel coordinates",
@@ -61,7 +64,7 @@ function pictures() {
   /** @param {HTMLElement} element */
   function refresh(element) {
     const isSweep = sweep().rows.length > 1 && target() && across();
-    fill(element, isSweep && [sweep().hparams.length > 0 && parallelCard, scatterCard]);
+    fill(element, isSweep && [sweep().axes.length > 0 && parallelCard, scatterCard]);
     parallel.repaint();
     scatter.repaint();
   }
