@@ -69,3 +69,16 @@ def test_of_ten_thousand_tags_few_are_made_and_any_is_found(open_viewer, tmp_pat
         viewer.page.get_by_role("button", name="layer0/ 500").click()
         assert viewer.texts("h3")[0] == "layer1/unit500" and viewer.view == {"closed": '["layer0/"]'}
         assert viewer.type("Search tags", "unit9999").texts("h3") == ["layer19/unit9999"]
+
+
+def test_new_values_do_not_swallow_a_click(open_viewer, tmp_path):
+    file = logs.write(tmp_path / "run", logs.curve("loss", range(3)))
+    with open_viewer(tmp_path, view={"tab": "table"}) as viewer:
+        heading = viewer.page.get_by_label("Statistic of loss").element_handle()
+        viewer.page.get_by_role("button", name="loss", exact=True).hover()
+        viewer.page.mouse.down()
+        append(file, [logs.scalar("loss", 3, 0.125)])
+        viewer.page.get_by_role("cell", name="0.125").wait_for()
+        assert heading.is_visible()
+        viewer.page.mouse.up()
+        assert viewer.view["sort"] == "tag:loss"

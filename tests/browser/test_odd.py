@@ -68,7 +68,12 @@ def test_the_largest_numbers_are_drawn(odd):
 
 
 def test_a_value_near_one_is_not_shown_as_one(odd):
-    assert odd.show(smooth=0.6).hover("nearly")[0] == {"name": "a", "value": "0.999997", "smoothed": "0.999997", "step": "0"}
+    assert odd.show(smooth=0.6).hover("nearly")[0] == {
+        "name": "a",
+        "value": "0.999997",
+        "smoothed": "0.999997",
+        "step": "0",
+    }
     assert odd.show(tab="table", columns=["nearly"]).rows()[0][1] == "0.999997"
 
 

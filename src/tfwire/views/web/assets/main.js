@@ -32,7 +32,11 @@ const runList = once(sidebar);
 /** @param {() => Child} make */
 const besideRuns = (make) => once(() => [runList(), h("main", make())]);
 
-/** A tab is there once it has a `count`. @type {{ id: string, title: string, count: (all: Catalogue) => number, isBad?: (all: Catalogue) => boolean, content: () => Child }[]} */
+/**
+ * A tab is there once it has a `count`.
+ * @type {{ id: string, title: string, count: (all: Catalogue) => number, isBad?: (all: Catalogue) => boolean, content:
+ *   () => Child }[]}
+ */
 const TABS = [
   { id: "charts", title: "Charts", count: () => tagsOf("scalars").length, content: besideRuns(chartsTab) },
   {
@@ -88,6 +92,15 @@ const openTab = () => tabs().find(({ id }) => id === view.tab) ?? tabs()[0];
 function navigation(element) {
   /** @type {Map<string, HTMLAnchorElement>} */
   const links = new Map();
+  const reveal = memo(
+    () => [openTab()],
+    () =>
+      requestAnimationFrame(() => {
+        scrollTo(scrollX, 0);
+        element.scrollLeft =
+          (links.get(openTab()?.id ?? "")?.offsetLeft ?? 0) - element.offsetLeft - element.clientWidth / 3;
+      }),
+  );
   // The links last, since a click is lost if its link is replaced while the button is down.
   return follow(element, () => {
     const shown = tabs().map((tab) => {
@@ -104,6 +117,7 @@ function navigation(element) {
       return link;
     });
     fill(element, shown);
+    reveal();
   });
 }
 
@@ -146,10 +160,15 @@ function shortcut(event) {
 
 function page() {
   const isOpen = () => document.body.classList.contains("drawer");
-  const drawer = iconButton("runs", "Show the list", () => {
+  const toggle = () => {
     document.body.classList.toggle("drawer");
     update();
-  });
+  };
+  const drawer = iconButton("runs", "Show the list", toggle);
+  addEventListener(
+    "click",
+    ({ target }) => isOpen() && target instanceof Element && target.closest("main, a") && toggle(),
+  );
   drawer.id = "drawer";
   addEventListener("keydown", shortcut);
   return [

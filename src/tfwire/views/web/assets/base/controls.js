@@ -13,7 +13,12 @@ export const iconButton = (name, title, onclick) =>
 /** @param {HTMLButtonElement} button @param {() => boolean} isOn */
 export const pressedIf = (button, isOn) => follow(button, () => button.setAttribute("aria-pressed", String(isOn())));
 
-/** A button for a flag of the view. @param {"logx" | "logy" | "trim" | "latest"} name @param {string} text @param {string} title */
+/**
+ * A button for a flag of the view.
+ * @param {"logx" | "logy" | "trim" | "latest"} name
+ * @param {string} text
+ * @param {string} title
+ */
 export const flag = (name, text, title) =>
   pressedIf(h("button.chip", { title, onclick: () => setView({ [name]: !view[name] }) }, text), () => view[name]);
 
@@ -58,7 +63,11 @@ export function searchBox(hint, write) {
   return element;
 }
 
-/** A box for a text of the view. @param {"runs" | "tags"} name @param {string} hint */
+/**
+ * A box for a text of the view.
+ * @param {"runs" | "tags"} name
+ * @param {string} hint
+ */
 export function viewSearch(name, hint) {
   const element = searchBox(hint, (text) => setView({ [name]: text }, true));
   element.id = `search-${name}`;

@@ -25,7 +25,11 @@ export function formatExact(value) {
   return spelled(Number(value.toPrecision(digits)));
 }
 
-/** A rounded value. It takes more digits where fewer would pass for a whole number, as 0.999997 would. @param {number} value @returns {string} */
+/**
+ * A rounded value. It takes more digits where fewer would pass for a whole number, as 0.999997 would.
+ * @param {number} value
+ * @returns {string}
+ */
 export function formatNumber(value, digits = 5) {
   if (!Number.isFinite(value)) return spelled(value);
   if (Math.abs(value) < 1e12 && (Number.isInteger(value) || Math.abs(value) >= 1e4))

@@ -1,4 +1,5 @@
-// Cards that fetch their content. Those in view go first; the others follow when all is quiet, so that they can be printed.
+// Cards that fetch their content. Those in view go first; the others follow when all is quiet, so that they can be
+// printed.
 
 import { follow } from "./updates.js";
 
@@ -16,13 +17,20 @@ const observer = new IntersectionObserver(
   { rootMargin: "100px" },
 );
 
-/** Report when an element comes into view or leaves it. @param {Element} element @param {(isNear: boolean) => void} changed */
+/**
+ * Report when an element comes into view or leaves it.
+ * @param {Element} element
+ * @param {(isNear: boolean) => void} changed
+ */
 export function watchNearness(element, changed) {
   watchers.set(element, changed);
   observer.observe(element);
 }
 
-/** The loads of cards out of view whose content is missing or was made for another view. @type {Map<Element, () => Promise<void>>} */
+/**
+ * The loads of cards out of view whose content is missing or was made for another view.
+ * @type {Map<Element, () => Promise<void>>}
+ */
 const backlog = new Map();
 let timer = 0;
 

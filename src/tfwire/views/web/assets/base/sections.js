@@ -20,7 +20,7 @@ function section(title) {
   const heading = h("h2.fold", button);
   /** @type {Map<string, HTMLElement>} */
   let made = new Map();
-  const element = h("section");
+  const element = h("section", { "aria-label": title || undefined });
   return {
     /** @param {Section["cards"]} cards */
     show(cards) {

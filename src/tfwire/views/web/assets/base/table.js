@@ -4,7 +4,7 @@ import { Limit } from "./controls.js";
 import { empty, fill, h } from "./dom.js";
 import { formatBytes, formatExact, formatNumber } from "./format.js";
 import { naturally } from "./names.js";
-import { follow, update } from "./updates.js";
+import { follow, memo, update } from "./updates.js";
 
 /**
  * @template Row
@@ -19,7 +19,13 @@ import { follow, update } from "./updates.js";
  */
 /** @typedef {{ sort: string, descending: boolean }} Order */
 
-/** Rows without a value come last in both directions, after those with NaN. @template Row @param {Row[]} rows @param {Column<Row>[]} columns @param {Order} order */
+/**
+ * Rows without a value come last in both directions, after those with NaN.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {Column<Row>[]} columns
+ * @param {Order} order
+ */
 export function sorted(rows, columns, { sort, descending }) {
   const column = columns.find(({ id, name }) => (id ?? name) === sort);
   if (!column) return rows;
@@ -67,6 +73,14 @@ export function liveTable(read, order, reorder) {
     );
   }
 
+  const [headings, tbody] = [h("tr"), h("tbody")];
+  const grid = h("table", h("thead", headings), tbody);
+  // New values leave the headings alone, or a list that is open in one would close.
+  const head = memo(
+    () => [order.sort, order.descending, JSON.stringify(read().columns)],
+    () => fill(headings, read().columns.map(heading)),
+  );
+
   /** @param {HTMLElement} element */
   function refresh(element) {
     const { columns, rows } = read();
@@ -78,16 +92,20 @@ export function liveTable(read, order, reorder) {
           columns.map((column) => cell(column, row)),
         ),
       );
-    const { scrollLeft, scrollTop } = element;
-    const grid = h("table", h("thead", h("tr", columns.map(heading))), h("tbody", body));
+    fill(tbody, body);
+    head();
     fill(element, grid, limit.button(rows.length, "rows"), !rows.length && empty("Nothing matches."));
-    if (scrollLeft || scrollTop) element.scrollTo(scrollLeft, scrollTop);
   }
 
   return follow(h("div.scroll"), refresh, () => [read(), order.sort, order.descending, limit.count]);
 }
 
-/** A table of fixed rows, largest first by the column `sort`. @template Row @param {(Column<Row> | false)[]} columns @param {Row[]} rows */
+/**
+ * A table of fixed rows, largest first by the column `sort`.
+ * @template Row
+ * @param {(Column<Row> | false)[]} columns
+ * @param {Row[]} rows
+ */
 export function table(columns, rows, sort = "") {
   const content = { columns: columns.filter((column) => column !== false), rows };
   const order = { sort, descending: true };

@@ -49,3 +49,19 @@ export function update() {
     }
   }
 }
+
+// A click is lost if its element is replaced while the button is down.
+const LONGEST_CLICK_MS = 500;
+let [pressedAt, timer] = [-Infinity, 0];
+addEventListener("pointerdown", () => {
+  pressedAt = performance.now();
+});
+addEventListener("click", () => {
+  pressedAt = -Infinity;
+});
+
+/** An update for new data, which waits for a click that has begun. */
+export function updateSoon() {
+  clearTimeout(timer);
+  timer = setTimeout(() => (performance.now() - pressedAt < LONGEST_CLICK_MS ? updateSoon() : update()));
+}

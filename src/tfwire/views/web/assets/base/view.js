@@ -23,7 +23,10 @@ const isInterval = (value) => Array.isArray(value) && isPair(value) && value[0] 
 const isTexts = listOf(isText);
 
 const CHECKS = new Map();
-/** A field's default, and the check that a value from the address must pass. @type {<T>(name: string, value: T, check: Check) => T} */
+/**
+ * A field's default, and the check that a value from the address must pass.
+ * @type {<T>(name: string, value: T, check: Check) => T}
+ */
 const field = (name, value, check) => {
   CHECKS.set(name, check);
   return value;
@@ -130,10 +133,17 @@ export function setView(changes, gradual = false) {
   update();
 }
 
-/** The list with an item added, or removed if it was there. @param {string[]} list @param {string} item */
+/**
+ * The list with an item added, or removed if it was there.
+ * @param {string[]} list
+ * @param {string} item
+ */
 export const toggled = (list, item) => (list.includes(item) ? list.filter((one) => one !== item) : [...list, item]);
 
-/** A record's own entry, whatever a user's tag is called. @type {<T>(record: Record<string, T>, key: string) => T | undefined} */
+/**
+ * A record's own entry, whatever a user's tag is called.
+ * @type {<T>(record: Record<string, T>, key: string) => T | undefined}
+ */
 export const entry = (record, key) => (Object.hasOwn(record, key) ? record[key] : undefined);
 
 /** @type {<T>(record: Record<string, T>, key: string) => Record<string, T>} */

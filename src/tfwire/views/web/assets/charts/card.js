@@ -31,7 +31,11 @@ const isPinned = (tags) => view.pins.some((pin) => keyOf(pin) === keyOf(tags));
 export const togglePin = (tags) =>
   setView({ pins: isPinned(tags) ? view.pins.filter((pin) => keyOf(pin) !== keyOf(tags)) : [...view.pins, tags] });
 
-/** A chart of several tags is a pinned one. @param {string[]} tags @param {string} other */
+/**
+ * A chart of several tags is a pinned one.
+ * @param {string[]} tags
+ * @param {string} other
+ */
 function toggleTag(tags, other) {
   const changed = toggled(tags, other);
   const rest = view.pins.filter((pin) => ![keyOf(tags), keyOf(changed)].includes(keyOf(pin)));

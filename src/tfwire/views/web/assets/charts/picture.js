@@ -20,7 +20,9 @@ const near = (pixel) => Math.max(-FAR, Math.min(FAR, pixel));
 /**
  * A line through these values, which breaks at NaN and at restarts. `lone` has the points that no line touches, and
  * `travel` is how far the pen moves up and down.
- * @param {Curve} curve @param {Numbers} values @param {Field} field
+ * @param {Curve} curve
+ * @param {Numbers} values
+ * @param {Field} field
  */
 function pathOf({ x, breaks }, values, field) {
   const [path, lone] = /** @type {number[][]} */ ([[], []]);
@@ -45,7 +47,14 @@ function pathOf({ x, breaks }, values, field) {
   return { path, lone, travel };
 }
 
-/** @param {Pen} pen @param {Curve} curve @param {Numbers} values @param {Field} field @param {number} width @param {number} alpha */
+/**
+ * @param {Pen} pen
+ * @param {Curve} curve
+ * @param {Numbers} values
+ * @param {Field} field
+ * @param {number} width
+ * @param {number} alpha
+ */
 function drawLine(pen, curve, values, field, width, alpha) {
   const { path, lone, travel } = pathOf(curve, values, field);
   // A thick line that zigzags densely is slow to paint, and a thin one fills the same area.
@@ -59,7 +68,11 @@ function drawLine(pen, curve, values, field, width, alpha) {
 
 /**
  * A group's mean is dotted where one of its runs is missing, or it would seem to improve when the worst one dies.
- * @param {Pen} pen @param {Curve} curve @param {Field} field @param {number} width @param {number} alpha
+ * @param {Pen} pen
+ * @param {Curve} curve
+ * @param {Field} field
+ * @param {number} width
+ * @param {number} alpha
  */
 function drawMain(pen, curve, field, width, alpha) {
   const { y, count, owner } = curve;
@@ -108,7 +121,10 @@ function drawBand(pen, { x, low, high, color }, field, alpha) {
 
 /**
  * Marks at the edges for values that have no place: a cross for NaN and the infinities, a triangle for the rest.
- * @param {Pen} pen @param {Curve} curve @param {Field} field @param {boolean} withOutliers
+ * @param {Pen} pen
+ * @param {Curve} curve
+ * @param {Field} field
+ * @param {boolean} withOutliers
  */
 function drawMarks(pen, { x, value, color }, field, withOutliers) {
   const [low, high] = field.y.range;
@@ -132,14 +148,24 @@ function drawMarks(pen, { x, value, color }, field, withOutliers) {
   return found;
 }
 
-/** One curve as the pointer brings it forward. @param {Pen} pen @param {Curve} curve @param {Field} field */
+/**
+ * One curve as the pointer brings it forward.
+ * @param {Pen} pen
+ * @param {Curve} curve
+ * @param {Field} field
+ */
 export function drawStressed(pen, curve, field) {
   drawBand(pen, curve, field, 0.18);
   if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, 0.35);
   drawMain(pen, curve, field, 2.2, 1);
 }
 
-/** @param {Pen} pen @param {import("../plot/pens.js").Box} box @param {import("./curves.js").Chart} chart @param {Scaling} scaling */
+/**
+ * @param {Pen} pen
+ * @param {import("../plot/pens.js").Box} box
+ * @param {import("./curves.js").Chart} chart
+ * @param {Scaling} scaling
+ */
 export function drawChart(pen, box, chart, { logy, trim, yzoom }) {
   const { curves } = chart;
   const range = yzoom && !(logy && yzoom[0] <= 0) ? yzoom : yRangeOf(chart, logy, trim);

@@ -17,7 +17,10 @@ export function xAxisOf({ curves, x, logx, zoom }) {
   return { range: zoom ?? range, log: logx, unit, title: x.startsWith("tag:") ? x.slice(4) : undefined };
 }
 
-/** The values in the x range. Where a zoom holds no point of a curve, those on either side stand in. @param {Chart} chart */
+/**
+ * The values in the x range. Where a zoom holds no point of a curve, those on either side stand in.
+ * @param {Chart} chart
+ */
 function valuesInView({ curves, zoom }) {
   return curves.flatMap(({ x, y, value, low, high }) => {
     const columns = low && high ? [y, low, high] : y !== value && curves.length <= MOST_WITH_RAW ? [y, value] : [y];
@@ -30,7 +33,12 @@ function valuesInView({ curves, zoom }) {
   });
 }
 
-/** The range without values that lie far outside the middle nine tenths. @param {Numbers[]} columns @param {boolean} log @returns {Interval} */
+/**
+ * The range without values that lie far outside the middle nine tenths.
+ * @param {Numbers[]} columns
+ * @param {boolean} log
+ * @returns {Interval}
+ */
 function withoutOutliers(columns, log) {
   const stride = Math.ceil(columns.reduce((total, { length }) => total + length, 0) / SAMPLED_VALUES);
   const [forward, back] = log ? [Math.log, Math.exp] : [Number, Number];

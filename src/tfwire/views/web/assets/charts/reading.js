@@ -17,11 +17,21 @@ import { drawStressed } from "./picture.js";
 const MOST_ROWS = 12;
 const SAME_PIXELS = 1.5;
 
-/** Each curve's point that is nearest to a place on the x axis. @param {Chart} chart @param {number} place @returns {Reading[]} */
+/**
+ * Each curve's point that is nearest to a place on the x axis.
+ * @param {Chart} chart
+ * @param {number} place
+ * @returns {Reading[]}
+ */
 const readingsAt = ({ curves }, place) =>
   curves.map((curve) => ({ curve, at: nearest(curve.x, (x) => x - place) })).filter(({ at }) => at >= 0);
 
-/** How far a point is from the pointer, by its logged or its smoothed value. @param {Field} field @param {Point} place @param {Reading} reading */
+/**
+ * How far a point is from the pointer, by its logged or its smoothed value.
+ * @param {Field} field
+ * @param {Point} place
+ * @param {Reading} reading
+ */
 function distanceOf(field, place, { curve, at }) {
   const levels = Number.isFinite(curve.value[at]) ? [curve.y[at], curve.value[at]].map(field.y.at) : [field.top];
   const gaps = levels.filter(Number.isFinite).map((level) => Math.abs(level - place.y));
@@ -31,7 +41,9 @@ function distanceOf(field, place, { curve, at }) {
 /**
  * The point that the pointer means. Among a curve's points within a pixel or two it goes by the pointer's height, so
  * that a spike can be read without zooming in, and so can both values of a step that was logged twice.
- * @param {Chart} chart @param {Field} field @param {Point} place
+ * @param {Chart} chart
+ * @param {Field} field
+ * @param {Point} place
  * @returns {Reading | undefined}
  */
 function pointedAt(chart, field, place) {
@@ -70,7 +82,12 @@ function cellsOf({ x, thinned }, { curve, at }) {
   return cells;
 }
 
-/** @param {HTMLElement} element @param {Chart} chart @param {Field} field @returns {import("../plot/plot.js").Painted} */
+/**
+ * @param {HTMLElement} element
+ * @param {Chart} chart
+ * @param {Field} field
+ * @returns {import("../plot/plot.js").Painted}
+ */
 export function reader(element, chart, field) {
   /** What the table shows, while the pointer is over this chart. @type {Reading[] | null} */
   let listed = null;

@@ -93,7 +93,12 @@ const layout = memo(
   },
 );
 
-/** A button that is there only while it has something to do. @param {Child} text @param {() => boolean} isOffered @param {() => void} onclick */
+/**
+ * A button that is there only while it has something to do.
+ * @param {Child} text
+ * @param {() => boolean} isOffered
+ * @param {() => void} onclick
+ */
 const offer = (text, isOffered, onclick) =>
   follow(h("button.chip.offer", { onclick }, text), (button) => button.toggleAttribute("hidden", !isOffered()));
 

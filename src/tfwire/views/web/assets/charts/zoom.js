@@ -7,7 +7,12 @@ import { setView, view, without } from "../base/view.js";
 // A drag that is flatter or narrower than this zooms one axis only.
 const THIN_PIXELS = 28;
 
-/** The values at two pixels, without digits that no pixel tells apart. @param {import("../plot/scale.js").Scale} scale @param {number[]} pixels @returns {Interval | undefined} */
+/**
+ * The values at two pixels, without digits that no pixel tells apart.
+ * @param {import("../plot/scale.js").Scale} scale
+ * @param {number[]} pixels
+ * @returns {Interval | undefined}
+ */
 function rangeAt(scale, ...pixels) {
   const [low, high] = pixels.map((pixel) => {
     const value = scale.valueAt(pixel);
@@ -41,7 +46,11 @@ export function dragging(key, field) {
   };
 }
 
-/** @param {Field} field @param {number} factor Below 1 zooms in. @param {number} fixed The pixel that stays in place. */
+/**
+ * @param {Field} field
+ * @param {number} factor Below 1 zooms in.
+ * @param {number} fixed The pixel that stays in place.
+ */
 export function zoomBy(field, factor, fixed, shift = 0) {
   // The picture may still show an earlier range than the view has.
   const ends = (view.zoom ?? field.x.range).map(field.x.at);

@@ -1,6 +1,6 @@
 // Each run's last, lowest and highest value of a tag, for the table and the filter. They are fetched when first needed.
 
-import { update } from "../base/updates.js";
+import { updateSoon } from "../base/updates.js";
 import { askFigures } from "./batches.js";
 import { stampOf } from "./store.js";
 
@@ -8,7 +8,6 @@ import { stampOf } from "./store.js";
 /** @typedef {{ alone: FiguresByRun, joined: FiguresByRun, best: TagFigures["best"] }} Known */
 /** @type {Map<string, { stamp: number, isBusy: boolean, known?: Known }>} */
 const held = new Map();
-let timer = 0;
 
 /** @param {Figures} figures @returns {FiguresByRun} */
 const byRun = ({ runs, last, min, max, wall }) =>
@@ -26,8 +25,7 @@ export function figuresOf(tag) {
       .catch(() => own.known)
       .then((known) => {
         Object.assign(own, { known, isBusy: false });
-        clearTimeout(timer);
-        timer = setTimeout(update);
+        updateSoon();
       });
   }
   return own.known;

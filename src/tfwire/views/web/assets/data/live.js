@@ -37,7 +37,11 @@ export const server = {
   details: asking("details"),
 };
 
-/** Hear of changes for as long as the page is open. @param {(change: Change) => void} changed @param {() => void} lost */
+/**
+ * Hear of changes for as long as the page is open.
+ * @param {(change: Change) => void} changed
+ * @param {() => void} lost
+ */
 export function listen(changed, lost) {
   /** @type {EventSource | undefined} */
   let stream;

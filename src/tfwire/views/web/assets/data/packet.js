@@ -1,4 +1,5 @@
-// A packet is the length of a JSON text, that text, and doubles. In the JSON, {"$": [start, length]} is an array of them.
+// A packet is the length of a JSON text, that text, and doubles. In the JSON, {"$": [start, length]} is an array of
+// them.
 
 /** @param {Uint8Array} planes The first byte of every double, then the second of each, and so on. */
 function interleaved(planes) {

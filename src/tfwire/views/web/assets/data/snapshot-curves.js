@@ -2,7 +2,8 @@
 // The browser tests hold these to the library's results.
 
 /**
- * One tag's curves, end to end. In a thinned curve, `count` is how many logged points a point ends, and `mean` is theirs.
+ * One tag's curves, end to end. In a thinned curve, `count` is how many logged points a point ends, and `mean` is
+ * theirs.
  * `superseded` is 1 where a restart superseded the point, and 2 where only a resume in another folder did.
  * @typedef {Record<"owners" | "sizes" | "logged" | "began" | "step" | "value" | "time", Numbers>
  *   & { mean?: Numbers, count?: Numbers, superseded?: Numbers }} Piece
@@ -12,7 +13,11 @@
 /** @param {number[]} values */
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
-/** Each run's points. @param {Piece} piece @returns {Map<number, Row[]>} */
+/**
+ * Each run's points.
+ * @param {Piece} piece
+ * @returns {Map<number, Row[]>}
+ */
 function rowsByRun({ owners, sizes, began, step, value, time, mean = value, count, superseded }) {
   let at = 0;
   /** @param {number} start */
@@ -25,7 +30,11 @@ function rowsByRun({ owners, sizes, began, step, value, time, mean = value, coun
   );
 }
 
-/** Rows with rising steps. Several at one step count as their mean. @param {Row[]} rows @returns {Row[]} */
+/**
+ * Rows with rising steps. Several at one step count as their mean.
+ * @param {Row[]} rows
+ * @returns {Row[]}
+ */
 function onePerStep(rows) {
   if (rows.every((row, at) => !at || rows[at - 1].step < row.step)) return rows;
   return Array.from(
@@ -39,7 +48,11 @@ function onePerStep(rows) {
   ).sort((a, b) => a.step - b.step);
 }
 
-/** TensorBoard's debiased moving average. @param {Row[]} rows @param {number} weight */
+/**
+ * TensorBoard's debiased moving average.
+ * @param {Row[]} rows
+ * @param {number} weight
+ */
 function smooth(rows, weight) {
   let [average, share] = [0, 0];
   for (const row of rows) {
@@ -52,7 +65,12 @@ function smooth(rows, weight) {
   }
 }
 
-/** A field of rows with rising steps, at a step between the first and the last. @param {Row[]} rows @param {string} name @param {number} step */
+/**
+ * A field of rows with rising steps, at a step between the first and the last.
+ * @param {Row[]} rows
+ * @param {string} name
+ * @param {number} step
+ */
 function interpolated(rows, name, step) {
   let [low, high] = [0, rows.length - 1];
   while (low < high) {
@@ -72,7 +90,12 @@ const spans = (rows, step) => rows.length > 0 && rows[0].step <= step && step <=
 // Interpolating every trial at the steps of all others takes the square of their number.
 const MOST_GROUP_STEPS = 4000;
 
-/** The mean of some trials at each step that any of them logged. @param {Row[][]} trials @param {CurvesQuestion} question @returns {Row[]} */
+/**
+ * The mean of some trials at each step that any of them logged.
+ * @param {Row[][]} trials
+ * @param {CurvesQuestion} question
+ * @returns {Row[]}
+ */
 function meanOf(trials, { band, smooth: weight }) {
   const steps = Float64Array.from(new Set(trials.flatMap((rows) => rows.map(({ step }) => step)))).sort();
   const stride = Math.ceil(steps.length / MOST_GROUP_STEPS);

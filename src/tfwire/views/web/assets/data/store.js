@@ -1,7 +1,7 @@
 // What the page knows of the files: the catalogue, which tags have changed, and whether the server still answers.
 
 import { naturally } from "../base/names.js";
-import { memo, update } from "../base/updates.js";
+import { memo, update, updateSoon } from "../base/updates.js";
 import { entry } from "../base/view.js";
 import { listen, server } from "./live.js";
 import { isSnapshot, snapshot } from "./snapshot.js";
@@ -38,7 +38,12 @@ export function tagsOf(kind) {
   return lists[kind];
 }
 
-/** The ids of the runs that have a tag. @param {Kind} kind @param {string} tag @returns {number[] | undefined} */
+/**
+ * The ids of the runs that have a tag.
+ * @param {Kind} kind
+ * @param {string} tag
+ * @returns {number[] | undefined}
+ */
 export const runsWith = (kind, tag) => store.catalogue.sets[entry(store.catalogue.tags[kind] ?? {}, tag) ?? -1];
 
 /** @param {unknown} [error] */
@@ -58,7 +63,7 @@ async function take(change) {
   if (!change.tags || (store.loading && !change.loading) || store.trouble) everythingChanged = clock;
   for (const tag of change.tags ?? []) tagChanged.set(tag, clock);
   Object.assign(store, { loading: change.loading, trouble: "" });
-  update();
+  updateSoon();
 }
 
 /** Changes that arrive while a catalogue is being fetched are taken together afterwards. */

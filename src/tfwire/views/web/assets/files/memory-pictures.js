@@ -183,7 +183,11 @@ export function stepsCard({ steps, peak_bytes: peak }) {
   return card("Use by step", null, plot.element, key(lines));
 }
 
-/** The pool from its lowest address on, in rows like a text. @param {FailureDetails} failure @param {ColorOf} colorOf */
+/**
+ * The pool from its lowest address on, in rows like a text.
+ * @param {FailureDetails} failure
+ * @param {ColorOf} colorOf
+ */
 export function poolCard(failure, colorOf) {
   const pool = (failure.in_use_bytes ?? 0) + (failure.free_bytes ?? 0);
   const isListed = failure.chunks.length > 0;

@@ -26,7 +26,13 @@ function ownerColors(owners) {
   return (/** @type {string} */ owner) => colors[names.indexOf(owner)] ?? GREY;
 }
 
-/** A column of text that is left out if no row has any. @template Row @param {Row[]} rows @param {string} name @param {(row: Row) => string | null} value */
+/**
+ * A column of text that is left out if no row has any.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {string} name
+ * @param {(row: Row) => string | null} value
+ */
 const textColumn = (rows, name, value) => rows.some(value) && { name, value };
 
 /** @template {{ line: string | null }} Row @param {Row[]} rows @returns {Column<Row> | false} */
@@ -37,7 +43,12 @@ const lineColumn = (rows) =>
     show: ({ line }) => (line ? h("code", line) : h("span.soft", "(no line)")),
   };
 
-/** Where there is padding, a row's tensors and padding add up to its total. @param {Holding[]} rows @param {number | null} whole @returns {(Column<Holding> | false)[]} */
+/**
+ * Where there is padding, a row's tensors and padding add up to its total.
+ * @param {Holding[]} rows
+ * @param {number | null} whole
+ * @returns {(Column<Holding> | false)[]}
+ */
 function sizeColumns(rows, whole) {
   const isPadded = rows.some((row) => row.padding_bytes);
 

@@ -5,7 +5,7 @@ import { formatBytes, percent } from "../base/format.js";
 import { lazy } from "../base/lazy.js";
 import { follow } from "../base/updates.js";
 import { addressWith, view } from "../base/view.js";
-import { source, store } from "../data/store.js";
+import { source, stampOf, store } from "../data/store.js";
 
 /**
  * One file at a time: a list at the side, and what `show` makes of the chosen one's details.
@@ -42,10 +42,12 @@ export function picker(kind, describe, show) {
     });
     fill(main, h("h2", file.label), show(/** @type {Details} */ (details)));
   }
+  // What failed is tried again when the connection is back.
+  const stamp = () => (main.dataset.error ? stampOf([]) : 0);
   const wanted = () => (chosen() ? `${store.catalogue.instance} ${chosen().details}` : null);
   return [
     follow(h("aside.files"), list, () => [files(), addressWith({})]),
-    lazy(main, { wanted, stamp: () => 0, isPartial: () => false, load }),
+    lazy(main, { wanted, stamp, isPartial: () => false, load }),
   ];
 }
 
@@ -71,7 +73,10 @@ const LEAST_SHARE = 0.002;
 
 /**
  * Sizes by name scope, each scope below its parent. A click zooms in, and one on the top row goes back.
- * @param {Scope[]} scopes @param {number} total @param {string} rootName @param {(scope: string) => string} colorOf
+ * @param {Scope[]} scopes
+ * @param {number} total
+ * @param {string} rootName
+ * @param {(scope: string) => string} colorOf
  */
 export function icicle(scopes, total, rootName, colorOf) {
   const children = Map.groupBy(scopes, ([, parent]) => parent);
@@ -79,7 +84,13 @@ export function icicle(scopes, total, rootName, colorOf) {
   /** @type {Scope} */
   const root = ["", "", total];
 
-  /** @param {Scope} scope @param {number} parentSize @param {number} whole @param {number} level @returns {HTMLElement} */
+  /**
+   * @param {Scope} scope
+   * @param {number} parentSize
+   * @param {number} whole
+   * @param {number} level
+   * @returns {HTMLElement}
+   */
   function block(scope, parentSize, whole, level) {
     const [name, parent, size] = scope;
     const below = (level < MOST_LEVELS && children.get(name)?.filter(([, , own]) => own > whole * LEAST_SHARE)) || [];

@@ -35,7 +35,11 @@ export async function fetchFrames(kind, tag, wanted) {
   return frames;
 }
 
-/** The slider's stops: each step, and before it one more for each earlier value at the same step. @param {FrameSeries[]} all @returns {Interval[]} */
+/**
+ * The slider's stops: each step, and before it one more for each earlier value at the same step.
+ * @param {FrameSeries[]} all
+ * @returns {Interval[]}
+ */
 function stopsOf(all) {
   /** @type {Map<number, number>} */
   const most = new Map();
@@ -57,7 +61,8 @@ const indexesOf = (steps, step) => [...steps.keys()].filter((at) => steps[at] ==
 /**
  * The frame of a run at a stop: that of the step, or of the nearest step before it. Past its end a run shows none,
  * so that nothing old passes for a later step's.
- * @param {FrameSeries} series @param {Interval | undefined} stop Without one, each run shows its newest.
+ * @param {FrameSeries} series
+ * @param {Interval | undefined} stop Without one, each run shows its newest.
  */
 function frameAt({ steps }, stop) {
   if (!stop) return { index: steps.length - 1 };

@@ -18,7 +18,11 @@ function enlarge(image, shown) {
   document.body.appendChild(dialog).showModal();
 }
 
-/** An image that has arrived, so that it replaces the one before without a flash. @param {string | null} url @param {Shown} shown */
+/**
+ * An image that has arrived, so that it replaces the one before without a flash.
+ * @param {string | null} url
+ * @param {Shown} shown
+ */
 async function imageOf(url, shown) {
   const image = h("img", { alt: `${shown.owner.name}, step ${shown.frame?.step}` });
   const isReadable =
@@ -45,7 +49,10 @@ const CONTENTS = {
 /** @param {"images" | "audio" | "text"} kind @param {string} tag */
 export function galleryCard(kind, tag) {
   const body = h("div.gallery");
-  /** A tile that shows the same frame is kept, so a clip plays on while the run logs more. @type {Map<string, HTMLElement>} */
+  /**
+   * A tile that shows the same frame is kept, so a clip plays on while the run logs more.
+   * @type {Map<string, HTMLElement>}
+   */
   let tiles = new Map();
 
   /** @param {Shown} shown @returns {Promise<[string, HTMLElement]>} */

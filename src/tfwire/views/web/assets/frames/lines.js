@@ -13,8 +13,11 @@ import { caption, frameCard } from "./card.js";
 /** @typedef {import("../plot/axes.js").Axis} Axis */
 
 /**
- * @param {FrameKind} kind @param {string} tag @param {string[]} header The headings of a line's cells.
- * @param {(frame: Frame) => Line} lineOf @param {(lines: Line[]) => [Axis, Axis]} axesOf
+ * @param {FrameKind} kind
+ * @param {string} tag
+ * @param {string[]} header The headings of a line's cells.
+ * @param {(frame: Frame) => Line} lineOf
+ * @param {(lines: Line[]) => [Axis, Axis]} axesOf
  */
 function linesCard(kind, tag, header, lineOf, axesOf) {
   const legend = h("div.row.legend");
@@ -85,7 +88,10 @@ export const prCard = (tag) =>
     ],
   );
 
-/** A histogram's outline: the middle of each bin, and the share of all values for each unit of x. @param {Frame} frame */
+/**
+ * A histogram's outline: the middle of each bin, and the share of all values for each unit of x.
+ * @param {Frame} frame
+ */
 export function binsOf({ range, heights }) {
   if (!range) return { x: [], y: [], width: 0 };
   const total = heights.reduce((sum, height) => sum + height, 0);

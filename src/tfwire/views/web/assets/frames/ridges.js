@@ -17,8 +17,12 @@ const MOST_RIDGES = 30;
 const RISE = 0.45;
 
 /**
- * @param {import("../plot/pens.js").Pen} pen @param {import("../plot/pens.js").Box} box @param {HTMLElement} element
- * @param {Frame[]} frames @param {Frame | undefined} chosen @param {string} color
+ * @param {import("../plot/pens.js").Pen} pen
+ * @param {import("../plot/pens.js").Box} box
+ * @param {HTMLElement} element
+ * @param {Frame[]} frames
+ * @param {Frame | undefined} chosen
+ * @param {string} color
  * @returns {import("../plot/plot.js").Painted}
  */
 function drawRidges(pen, box, element, frames, chosen, color) {

@@ -6,7 +6,9 @@ import { scaleOf, ticksOf } from "./scale.js";
 
 /** @typedef {import("./pens.js").Box} Box */
 /** @typedef {import("./scale.js").Axis & { title?: string, ticks?: import("./scale.js").Tick[] }} Axis */
-/** @typedef {Box & { x: import("./scale.js").Scale, y: import("./scale.js").Scale }} Field The space inside the axes. */
+/**
+ * @typedef {Box & { x: import("./scale.js").Scale, y: import("./scale.js").Scale }} Field The space inside the axes.
+ */
 
 /** @param {import("./pens.js").Pen} pen @param {Box} box @param {Axis} xAxis @param {Axis} yAxis @returns {Field} */
 export function drawAxes(pen, box, xAxis, yAxis) {
@@ -38,13 +40,24 @@ export function drawAxes(pen, box, xAxis, yAxis) {
   return { left, top, right, bottom, x, y };
 }
 
-/** A vertical line across the field. @param {import("./pens.js").Pen} pen @param {Box} field @param {number} place */
+/**
+ * A vertical line across the field.
+ * @param {import("./pens.js").Pen} pen
+ * @param {Box} field
+ * @param {number} place
+ */
 export function drawCursor(pen, { left, top, right, bottom }, place) {
   if (left - 1 <= place && place <= right + 1)
     pen.line([place, top, place, bottom], { color: ink("soft"), alpha: 0.8, dash: [3, 3] });
 }
 
-/** A dot with a rim, for the point that the pointer reads. @param {import("./pens.js").Pen} pen @param {number} x @param {number} y @param {string} color */
+/**
+ * A dot with a rim, for the point that the pointer reads.
+ * @param {import("./pens.js").Pen} pen
+ * @param {number} x
+ * @param {number} y
+ * @param {string} color
+ */
 export function drawMarker(pen, x, y, color) {
   pen.dot(x, y, 5, ink("card"));
   pen.dot(x, y, 3.5, color);

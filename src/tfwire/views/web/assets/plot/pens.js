@@ -3,7 +3,10 @@
 import { svg } from "../base/dom.js";
 
 /** @typedef {{ left: number, top: number, right: number, bottom: number }} Box */
-/** @typedef {{ color: string, width?: number, alpha?: number, dash?: number[] }} Stroke A width of 0 is one device pixel. */
+/**
+ * @typedef {{ color: string, width?: number, alpha?: number, dash?: number[] }} Stroke A width of 0 is one device
+ *   pixel.
+ */
 /** @typedef {{ color: string, align?: "left" | "center" | "right", size?: number, bold?: boolean }} Type */
 /** @typedef {CanvasPen | SvgPen} Pen */
 // A path is x and y by turns. A pair of NaN lifts the pen.
@@ -21,7 +24,12 @@ export function textWidth(text, type = {}) {
   return ruler.measureText(text).width;
 }
 
-/** The text, cut at its start if it is wider than the room. @param {string} text @param {number} room @param {Partial<Type>} [type] */
+/**
+ * The text, cut at its start if it is wider than the room.
+ * @param {string} text
+ * @param {number} room
+ * @param {Partial<Type>} [type]
+ */
 export function fitted(text, room, type) {
   let kept = text.slice(-200);
   while (kept.length > 2 && textWidth(kept, type) > room) kept = `…${kept.slice(2)}`;
@@ -29,7 +37,12 @@ export function fitted(text, room, type) {
 }
 
 export class CanvasPen {
-  /** Clears the canvas. @param {HTMLCanvasElement} canvas @param {number} width @param {number} height */
+  /**
+   * Clears the canvas.
+   * @param {HTMLCanvasElement} canvas
+   * @param {number} width
+   * @param {number} height
+   */
   constructor(canvas, width, height, scale = devicePixelRatio) {
     Object.assign(canvas, { width: Math.round(width * scale), height: Math.round(height * scale) });
     this.scale = scale;

@@ -155,7 +155,12 @@ export class Plot {
   }
 }
 
-/** The place of the item that is nearest by some measure, or -1. @template T @param {ArrayLike<T>} items @param {(item: T) => number} distance */
+/**
+ * The place of the item that is nearest by some measure, or -1.
+ * @template T
+ * @param {ArrayLike<T>} items
+ * @param {(item: T) => number} distance
+ */
 export function nearest(items, distance) {
   let [best, least] = [-1, Infinity];
   for (let at = 0; at < items.length; at++) {

@@ -6,7 +6,12 @@ import { byteUnit, formatClock, formatCount, formatDuration, spelled } from "../
 /** @typedef {{ range: Interval, log?: boolean, unit?: Unit }} Axis */
 /** @typedef {{ value: number, text: string }} Tick */
 
-/** Values that a log scale cannot place become NaN. @param {Axis} axis @param {number} from @param {number} to */
+/**
+ * Values that a log scale cannot place become NaN.
+ * @param {Axis} axis
+ * @param {number} from
+ * @param {number} to
+ */
 export function scaleOf({ range, log }, from, to) {
   // Halving keeps the difference of the largest doubles finite.
   const forward = log
@@ -24,7 +29,11 @@ export function scaleOf({ range, log }, from, to) {
 }
 /** @typedef {ReturnType<typeof scaleOf>} Scale */
 
-/** The lowest and highest of the finite values; of none, an inverted range. @param {Iterable<number>} values @returns {Interval} */
+/**
+ * The lowest and highest of the finite values; of none, an inverted range.
+ * @param {Iterable<number>} values
+ * @returns {Interval}
+ */
 export function extentOf(values, positive = false) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of values) {
@@ -35,7 +44,12 @@ export function extentOf(values, positive = false) {
   return [low, high];
 }
 
-/** A range with a margin, and with some width even if it had none. @param {Interval} range @param {number} share @returns {Interval} */
+/**
+ * A range with a margin, and with some width even if it had none.
+ * @param {Interval} range
+ * @param {number} share
+ * @returns {Interval}
+ */
 export function padded([low, high], share, log = false) {
   if (!(low <= high)) return log ? [1, 10] : [0, 1];
   const isFlat = high - low <= Math.abs(high) * 1e-14;
@@ -60,7 +74,11 @@ function multiples([low, high], step, offset = 0) {
   return Array.from({ length }, (_, at) => Number(((first + at) * step + offset).toPrecision(15)));
 }
 
-/** @param {number[]} values @param {number} step The distance between them, or 0 if it is not even. @returns {Tick[]} */
+/**
+ * @param {number[]} values
+ * @param {number} step The distance between them, or 0 if it is not even.
+ * @returns {Tick[]}
+ */
 function numberTicks(values, step) {
   return values.map((value) => {
     const size = step ? Math.max(...values.map(Math.abs)) : value;
@@ -78,7 +96,11 @@ function numberTicks(values, step) {
   });
 }
 
-/** Nothing if the range is too narrow for powers of ten. @param {Interval} range @param {number} count */
+/**
+ * Nothing if the range is too narrow for powers of ten.
+ * @param {Interval} range
+ * @param {number} count
+ */
 function logValues([low, high], count) {
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
   const decades = Math.log10(high) - Math.log10(low);
@@ -91,7 +113,12 @@ function logValues([low, high], count) {
 
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 
-/** At most about `count` ticks. @param {Axis} axis @param {number} count @returns {Tick[]} */
+/**
+ * At most about `count` ticks.
+ * @param {Axis} axis
+ * @param {number} count
+ * @returns {Tick[]}
+ */
 export function ticksOf({ range, log, unit }, count) {
   const least = range[1] / count - range[0] / count;
   const powers = log && logValues(range, count);

@@ -89,7 +89,12 @@ function parse(tokens, fields) {
   return test;
 }
 
-/** Throws an error that says what is wrong with the filter. @param {string} filter @param {Fields} fields @returns {Test} */
+/**
+ * Throws an error that says what is wrong with the filter.
+ * @param {string} filter
+ * @param {Fields} fields
+ * @returns {Test}
+ */
 export function compileFilter(filter, fields) {
   const text = filter.trim();
   // One word is a pattern, brackets and all, unless it is a single comparison.

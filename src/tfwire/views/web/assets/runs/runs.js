@@ -40,7 +40,10 @@ const compiled = memo(
   () => {
     /** The tags whose figures the filter compares. @type {string[]} */
     const tags = [];
-    /** A hyperparameter goes before a tag of its name, which "name:last" still reaches. @type {import("./filter.js").Fields} */
+    /**
+     * A hyperparameter goes before a tag of its name, which "name:last" still reaches.
+     * @type {import("./filter.js").Fields}
+     */
     const fields = (name) => {
       if (store.catalogue.hparams.some((one) => one.name === name)) return (run) => run.hparams.get(name);
       const [, tag, statistic = "last"] = name.match(/^(.*?)(?::(last|min|max))?$/s) ?? [];
@@ -186,5 +189,9 @@ const chosenSets = memo(
   () => new Set(store.catalogue.sets.filter((ids) => ids.some((id) => lineColors().has(id)))),
 );
 
-/** Whether any chosen run has the tag. @param {Kind} kind @param {string} tag */
+/**
+ * Whether any chosen run has the tag.
+ * @param {Kind} kind
+ * @param {string} tag
+ */
 export const isLogged = (kind, tag) => chosenSets().has(runsWith(kind, tag) ?? []);

@@ -8,7 +8,7 @@ import { setView, toggled, view } from "../base/view.js";
 import { isSnapshot } from "../data/snapshot.js";
 import { store } from "../data/store.js";
 import { colorAt } from "./colors.js";
-import { pointAt, pointsAt } from "./pointer.js";
+import { pointAt, pointer, pointsAt } from "./pointer.js";
 import {
   allRuns,
   chooseOnly,
@@ -37,7 +37,11 @@ const EXAMPLES = [
   ["a and not (b or c)", "several conditions"],
 ];
 
-/** The checkbox of a run or a group, in the colour of its line. @param {Run[]} runs @param {string} name */
+/**
+ * The checkbox of a run or a group, in the colour of its line.
+ * @param {Run[]} runs
+ * @param {string} name
+ */
 export function runSwitch(runs, name) {
   const on = runs.filter(({ id }) => lineColors().has(id));
   const checked = on.length === runs.length;
@@ -81,7 +85,7 @@ function runList() {
       : [...shown].map((run) => item(namedRun(run), [run], "run"));
     fill(element, items, limit.button(listedRuns().length, "runs"));
     // An item that is replaced under the pointer never reports that it was left.
-    pointAt({ owner: null });
+    if (pointer.owner !== null) pointAt({ owner: null });
   }
 
   return follow(h("div.list"), refresh, () => [owners(), listedRuns(), limit.count]);

@@ -25,7 +25,11 @@ import { fullName } from "./rows.js";
 const FEW_VALUES = 8;
 const AXIS_PIXELS = 80;
 
-/** An axis for a variable. Text, and a hyperparameter with few values, get a place for each. @param {Variable} variable @param {Row[]} rows */
+/**
+ * An axis for a variable. Text, and a hyperparameter with few values, get a place for each.
+ * @param {Variable} variable
+ * @param {Row[]} rows
+ */
 function axisOf(variable, rows) {
   const values = rows.map((row) => variable.value(row) ?? null);
   const distinct = [...new Set(values)].filter((value) => value !== null);
@@ -55,8 +59,12 @@ function colorsOf(target, rows) {
 
 /**
  * Pointing names the nearest row and a click chooses it.
- * @param {HTMLElement} element @param {Row[]} rows @param {Variable[]} variables @param {string[]} colors
- * @param {(place: Point, row: number) => number} distance @param {(pen: Pen, row: number) => void} stress
+ * @param {HTMLElement} element
+ * @param {Row[]} rows
+ * @param {Variable[]} variables
+ * @param {string[]} colors
+ * @param {(place: Point, row: number) => number} distance
+ * @param {(pen: Pen, row: number) => void} stress
  * @returns {Painted}
  */
 function picking(element, rows, variables, colors, distance, stress) {
@@ -92,7 +100,15 @@ function addToFilter(condition) {
   setView({ runs: earlier ? `${term} and ${condition}` : condition });
 }
 
-/** @param {Pen} pen @param {Box} box @param {HTMLElement} element @param {Row[]} rows @param {Variable[]} hparams @param {Variable} target @returns {Painted} */
+/**
+ * @param {Pen} pen
+ * @param {Box} box
+ * @param {HTMLElement} element
+ * @param {Row[]} rows
+ * @param {Variable[]} hparams
+ * @param {Variable} target
+ * @returns {Painted}
+ */
 export function drawParallel(pen, box, element, rows, hparams, target) {
   const shown = hparams.slice(0, Math.max(1, Math.floor((box.right - box.left) / AXIS_PIXELS) - 1));
   const [top, bottom, left, right] = [
@@ -178,7 +194,15 @@ export function drawParallel(pen, box, element, rows, hparams, target) {
   };
 }
 
-/** @param {Pen} pen @param {Box} box @param {HTMLElement} element @param {Row[]} rows @param {Variable} across @param {Variable} target @returns {Painted} */
+/**
+ * @param {Pen} pen
+ * @param {Box} box
+ * @param {HTMLElement} element
+ * @param {Row[]} rows
+ * @param {Variable} across
+ * @param {Variable} target
+ * @returns {Painted}
+ */
 export function drawScatter(pen, box, element, rows, across, target) {
   const [xAxis, yAxis, colors] = [axisOf(across, rows), axisOf(target, rows), colorsOf(target, rows)];
   const field = drawAxes(pen, box, xAxis, yAxis);

@@ -47,7 +47,12 @@ export const tableTags = memo(
   },
 );
 
-/** Over a row's trials. A trial that was resumed in another folder counts once. @param {Row} row @param {string} tag @param {Statistic} statistic */
+/**
+ * Over a row's trials. A trial that was resumed in another folder counts once.
+ * @param {Row} row
+ * @param {string} tag
+ * @param {Statistic} statistic
+ */
 function summaryOf({ runs, n }, tag, statistic) {
   const byRun = figuresOf(tag)?.[n ? "joined" : "alone"];
   const trials = Map.groupBy(
@@ -79,7 +84,11 @@ function metric(name, statistic) {
   return { id: `tag:${name}`, name, statistic, number: true, summary, value: (row) => summary(row)?.mean };
 }
 
-/** A group has the value that all its runs have. @param {string} name @returns {Variable} */
+/**
+ * A group has the value that all its runs have.
+ * @param {string} name
+ * @returns {Variable}
+ */
 function hparam(name) {
   const number = listedRuns().every((run) => typeof (run.hparams.get(name) ?? 0) === "number");
   /** @param {Row} row */
@@ -88,7 +97,11 @@ function hparam(name) {
   return { id: `hparam:${name}`, name, number, value };
 }
 
-/** A hyperparameter says nothing in a picture if it has one value, or is a path of each run's own. @param {Variable} variable @param {Row[]} rows */
+/**
+ * A hyperparameter says nothing in a picture if it has one value, or is a path of each run's own.
+ * @param {Variable} variable
+ * @param {Row[]} rows
+ */
 function isAxis({ value }, rows) {
   const values = [...new Set(rows.map(value))].filter((one) => one !== null);
   return values.length > 1 && !(values.length === rows.length && values.every((one) => String(one).includes("/")));

@@ -5,7 +5,7 @@ import { card, fill, h } from "../base/dom.js";
 import { plural } from "../base/format.js";
 import { follow } from "../base/updates.js";
 import { setView, toggled, view } from "../base/view.js";
-import { tagsOf } from "../data/store.js";
+import { isLoading, tagsOf } from "../data/store.js";
 import { Plot } from "../plot/plot.js";
 import { isFiltering } from "../runs/runs.js";
 import { drawParallel, drawScatter } from "./pictures.js";
@@ -16,7 +16,10 @@ import { chooseFirst, runsTable, saveTable } from "./table.js";
 
 const TOP = 5;
 
-/** The metric to draw: the one chosen, else the one that the table is sorted by, else the first. @returns {Variable | undefined} */
+/**
+ * The metric to draw: the one chosen, else the one that the table is sorted by, else the first.
+ * @returns {Variable | undefined}
+ */
 function target() {
   const { metrics } = sweep();
   return metrics.find(({ id }) => id === view.target) ?? metrics.find(({ id }) => id === view.sort) ?? metrics[0];
@@ -26,7 +29,12 @@ const variables = () => [...sweep().axes, ...sweep().metrics];
 /** @returns {Variable | undefined} */
 const across = () => variables().find(({ id }) => id === view.across) ?? variables().find((one) => one !== target());
 
-/** @param {string} purpose @param {() => Variable[]} options @param {() => Variable | undefined} read @param {"target" | "across"} name */
+/**
+ * @param {string} purpose
+ * @param {() => Variable[]} options
+ * @param {() => Variable | undefined} read
+ * @param {"target" | "across"} name
+ */
 const variableSelect = (purpose, options, read, name) =>
   select(
     purpose,
@@ -125,7 +133,10 @@ export function tableTab() {
     ),
     pictures(),
     follow(tableCard, () =>
-      tableCard.setAttribute("data-state", sweep().isComplete && !isFiltering() ? "drawn" : "waiting"),
+      tableCard.setAttribute(
+        "data-state",
+        !sweep().isComplete || isFiltering() ? "waiting" : isLoading() ? "partial" : "drawn",
+      ),
     ),
     follow(h("div"), constants, () => [sweep().constants.join()]),
   ];
