@@ -198,3 +198,12 @@ def test_zooming_fetches_every_point(open_viewer, long_run):
         viewer.keys("loss", "Home")
         steps = [viewer.keys("loss", "ArrowRight").tip()[0]["step"] for _ in range(3)]
     assert steps == ["20,001", "20,002", "20,003"]
+
+
+def test_a_spike_is_marked_among_many_heavily_smoothed_runs(open_viewer, tmp_path):
+    for run in range(70):
+        values = [100 if (run, step) == (33, 90) else run / 10 for step in range(120)]
+        logs.write(tmp_path / str(run), [logs.scalar("loss", *point) for point in enumerate(values)])
+    with open_viewer(tmp_path, view={"smooth": 0.99}) as viewer:
+        x, y = viewer.ink("loss")
+    assert x[y < 0.035].mean() == pytest.approx(0.76, abs=0.02)

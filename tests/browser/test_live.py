@@ -82,3 +82,13 @@ def test_new_values_do_not_swallow_a_click(open_viewer, tmp_path):
         assert heading.is_visible()
         viewer.page.mouse.up()
         assert viewer.view["sort"] == "tag:loss"
+
+
+def test_a_notebooks_frame_works_without_a_cookie(open_viewer, tmp_path):
+    logs.write(tmp_path / "logs", logs.curve("loss", range(3)))
+    with open_viewer(tmp_path / "logs", "serve") as viewer:
+        # A page that is a file is another site than the server, so the frame gets no cookie.
+        (tmp_path / "notebook.html").write_text(viewer.server._repr_html_())
+        with viewer.page.context.browser.new_page() as notebook:
+            notebook.goto((tmp_path / "notebook.html").as_uri())
+            notebook.frame_locator("iframe").locator("[data-points='3'][data-state=drawn]").wait_for()

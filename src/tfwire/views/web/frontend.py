@@ -14,7 +14,7 @@ from string import Template
 
 from tfwire.text import printable
 
-_STYLES = ("theme", "layout", "controls", "cards", "print")
+_STYLES = ("theme", "layout", "controls", "popups", "cards", "frames", "tables", "narrow", "print")
 _IMPORT = re.compile(r'^import (?:(\{[^}]*\}) from )?"([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:const|class|function|async function) (\w+))", re.MULTILINE)
 

@@ -156,7 +156,7 @@ function drawMarks(pen, { x, value, color }, field, withOutliers) {
  */
 export function drawStressed(pen, curve, field) {
   drawBand(pen, curve, field, 0.18);
-  if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, 0.35);
+  if (curve.smoothed) drawLine(pen, curve, curve.value, field, 0, 0.35);
   drawMain(pen, curve, field, 2.2, 1);
 }
 
@@ -174,10 +174,11 @@ export function drawChart(pen, box, chart, { logy, trim, yzoom }) {
   pen.within(widened(field, 3), () => {
     for (const curve of isCrowd ? [] : curves) {
       drawBand(pen, curve, field, curves.length > 8 ? 0.09 : 0.16);
-      if (curve.smoothed && !curve.low) drawLine(pen, curve, curve.value, field, 0, Number(ink("faint")));
+      if (curve.smoothed) drawLine(pen, curve, curve.value, field, 0, Number(ink("faint")));
     }
     for (const curve of curves) drawMain(pen, curve, field, isCrowd ? 0 : 1.6, isCrowd ? 0.6 : 1);
   });
-  const found = curves.map((curve) => drawMarks(pen, curve, field, trim && !yzoom));
+  // A crowd has no unsmoothed lines, so a spike that smoothing flattens gets a mark.
+  const found = curves.map((curve) => drawMarks(pen, curve, field, (trim || isCrowd) && !yzoom));
   return { field, nonFinite: found.some((one) => one.nonFinite), unplaced: found.some((one) => one.unplaced) };
 }

@@ -23,7 +23,8 @@ export function xAxisOf({ curves, x, logx, zoom }) {
  */
 function valuesInView({ curves, zoom }) {
   return curves.flatMap(({ x, y, value, low, high }) => {
-    const columns = low && high ? [y, low, high] : y !== value && curves.length <= MOST_WITH_RAW ? [y, value] : [y];
+    const raw = y !== value && curves.length <= MOST_WITH_RAW ? value : undefined;
+    const columns = [y, raw, low, high].filter((column) => column !== undefined);
     if (!zoom) return columns;
     /** @param {number} at */
     const isInside = (at) => zoom[0] <= x[at] && x[at] <= zoom[1];

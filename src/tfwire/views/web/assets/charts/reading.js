@@ -61,14 +61,14 @@ function pointedAt(chart, field, place) {
 }
 
 /** @param {Chart} chart @param {Reading} reading */
-function cellsOf({ x, thinned }, { curve, at }) {
+function cellsOf({ x, thinned, curves }, { curve, at }) {
   const { value, smoothed, low, high, count, step, wall } = curve;
   /** @type {[string, Child][]} */
   const cells = [["", named(curve)]];
   if (count) cells.push(["mean", h("b", thinned && "≈ ", formatNumber(value[at]))]);
   else cells.push(["value", h("b", formatExact(value[at]))]);
   // A thinned curve is smoothed a stretch at a time, so it has no smoothed value of one step.
-  if (smoothed && !thinned) cells.push(["smoothed", formatNumber(smoothed[at])]);
+  if (!thinned && curves.some((one) => one.smoothed)) cells.push(["smoothed", smoothed && formatNumber(smoothed[at])]);
   if (low && high && count) {
     cells.push(
       ["band", count[at] > 1 && `${formatNumber(low[at], 4)} – ${formatNumber(high[at], 4)}`],
