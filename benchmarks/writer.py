@@ -48,10 +48,10 @@ def cases():
     chart, model = Figure(), torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU())
     chart.subplots().plot(few)
     return [
-        ("add_scalar, Python float", 50_000, 5, lambda w, n: w.add_scalar(tags[n % 20], n * 0.5, n // 20)),
+        ("add_scalar, Python float", 20_000, 5, lambda w, n: w.add_scalar(tags[n % 20], n * 0.5, n // 20)),
         ("add_scalar, tensor with gradient", 20_000, 5, lambda w, n: w.add_scalar(tags[n % 20], loss, n // 20)),
-        ("add_scalar, new_style", 20_000, 5, lambda w, n: w.add_scalar("loss", n * 0.5, n, new_style=True)),
-        ("add_scalar, a new tag each time", 20_000, 1, lambda w, n: w.add_scalar(f"tag_{n}", 0.5, n)),
+        ("add_scalar, new_style", 10_000, 5, lambda w, n: w.add_scalar("loss", n * 0.5, n, new_style=True)),
+        ("add_scalar, a new tag each time", 10_000, 1, lambda w, n: w.add_scalar(f"tag_{n}", 0.5, n)),
         ("add_scalar, then flush", 5000, 1, lambda w, n: (w.add_scalar("loss", 0.5, n), w.flush())),
         ("add_scalars, 3 keys", 5000, 1, lambda w, n: w.add_scalars("loss", {"a": 0.5, "b": 1.5, "c": 2.5}, n)),
         ("add_histogram, a million float32", 40, 2, lambda w, n: w.add_histogram("weights", weights, n)),

@@ -150,7 +150,9 @@ class RemoteLocation(UrlLocation):
 
     def walk(self, containing: str = "", unreadable: list[Unreadable] | None = None) -> list[Entry]:
         files = listing.follow_links(self, self._all_below(unreadable), unreadable)
-        return self._entries((info for info in files if containing in info["name"].rpartition("/")[2]), unreadable)
+        named = (info for info in files if containing in info["name"].rpartition("/")[2])
+        # On a web server, a link that looked like a file may lead to a page.
+        return [entry for entry in self._entries(named, unreadable) if not entry.is_dir]
 
     def contents(self) -> dict[Location, bool]:
         stored = (info for info in self._all_below(None) if info["type"] != "directory")
