@@ -3,6 +3,7 @@
 import { ink } from "../base/theme.js";
 import { drawAxes } from "../plot/axes.js";
 import { widened } from "../plot/pens.js";
+import { asColumns, FAR, near, pathOf } from "./paths.js";
 import { MOST_WITH_RAW, xAxisOf, yRangeOf } from "./ranges.js";
 
 /** @typedef {import("./curves.js").Curve} Curve */
@@ -10,42 +11,8 @@ import { MOST_WITH_RAW, xAxisOf, yRangeOf } from "./ranges.js";
 /** @typedef {import("../plot/axes.js").Field} Field */
 /** @typedef {{ logy: boolean, trim: boolean, yzoom: Interval | undefined }} Scaling */
 
-// Canvases drop lines to places that are too far away.
-const FAR = 1e6;
 // A jagged outline is slow to fill, so a band takes its widest extent within so many pixels.
 const BAND_PIXELS = 1.5;
-/** @param {number} pixel */
-const near = (pixel) => Math.max(-FAR, Math.min(FAR, pixel));
-
-/**
- * A line through these values, which breaks at NaN and at restarts. `lone` has the points that no line touches, and
- * `travel` is how far the pen moves up and down.
- * @param {Curve} curve
- * @param {Numbers} values
- * @param {Field} field
- */
-function pathOf({ x, breaks }, values, field) {
-  const [path, lone] = /** @type {number[][]} */ ([[], []]);
-  let [joined, travel, lastX, lastY] = [0, 0, NaN, NaN];
-  const lift = () => {
-    if (joined === 1) lone.push(lastX, lastY);
-    if (joined) path.push(NaN, NaN);
-    joined = 0;
-  };
-  for (let at = 0; at < x.length; at++) {
-    const across = field.x.at(x[at]);
-    const up = field.y.at(values[at]);
-    const isPlaced = Number.isFinite(across + up);
-    if (!isPlaced || (breaks.size && breaks.has(at))) lift();
-    if (!isPlaced || (joined && Math.abs(across - lastX) + Math.abs(up - lastY) < 0.7)) continue;
-    if (joined++) travel += Math.abs(near(up) - lastY);
-    lastX = near(across);
-    lastY = near(up);
-    path.push(lastX, lastY);
-  }
-  lift();
-  return { path, lone, travel };
-}
 
 /**
  * @param {Pen} pen
@@ -57,9 +24,12 @@ function pathOf({ x, breaks }, values, field) {
  */
 function drawLine(pen, curve, values, field, width, alpha) {
   const { path, lone, travel } = pathOf(curve, values, field);
-  // A thick line that zigzags densely is slow to paint, and a thin one fills the same area.
-  const isDense = path.length > 600 && travel > 8 * (field.right - field.left);
-  pen.line(path, { color: curve.color, width: isDense ? 0 : width, alpha, dash: isDense ? [] : curve.dash });
+  // A thick line that zigzags densely is slow to paint, and a thin one or upright strokes fill the same area.
+  const [{ color, dash }, columns] = [curve, field.right - field.left];
+  const perColumn = path.length / 2 / columns;
+  if (perColumn > 1.5 && travel > 3 * columns) pen.line(asColumns(path), { color, alpha: Math.min(1, 1.4 * alpha) });
+  else if (perColumn > 1 && travel > 8 * columns) pen.line(path, { color, width: 0, alpha });
+  else pen.line(path, { color, width, alpha, dash });
   const dots = width > 1 && path.length <= 26 && !curve.smoothed ? path : lone;
   for (let at = 0; at < dots.length; at += 2) {
     if (!Number.isNaN(dots[at])) pen.dot(dots[at], dots[at + 1], dots === lone && width ? 3 : 2.2, curve.color, alpha);
