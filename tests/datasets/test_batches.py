@@ -109,10 +109,10 @@ def test_a_schema_shapes_the_batches(tmp_path):
         tfwire.open_examples(tmp_path, schema={"imgae": "int64"})
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_each_record_comes_once_and_ranks_keep_step(numbered, monkeypatch, seed):
     chance = random.Random(seed)
-    monkeypatch.setattr(epoch, "_LOCAL_RUN_BYTES", 200)
+    monkeypatch.setattr(epoch, "_LOCAL_RUN_BYTES", chance.choice([1, 200, 200]))
     count, ranks, size = chance.randint(20, 130), chance.randint(1, 4), chance.choice([2, 5, 16, 200])
     data = tfwire.open_examples(numbered(count, chance.randint(1, 5), chance.choice([None, "gzip"]))[0])
     options = {
@@ -141,10 +141,10 @@ def test_the_shuffle_goes_by_seed_and_epoch_and_mixes_all_shards(numbered):
 
 
 def test_the_shuffle_is_bounded_in_memory(tmp_path):
-    data = opened(tmp_path, {"id": range(1000), "blob": [bytes(100_000)] * 1000})
+    data = opened(tmp_path, {"id": range(10_000), "blob": [bytes(10_000)] * 10_000})
     tracemalloc.start()
     try:
-        peak = max(pa.total_allocated_bytes() for _ in data.batches(4, shuffle=True, buffer_bytes=1 << 20))
+        peak = max(pa.total_allocated_bytes() for _ in data.batches(40, shuffle=True, buffer_bytes=1 << 20))
         assert peak + tracemalloc.get_traced_memory()[1] < 50_000_000 * max(1, THREADS / 2)
     finally:
         tracemalloc.stop()

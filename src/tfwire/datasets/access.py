@@ -16,7 +16,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from tfwire.arrays import Index, arrow
-from tfwire.datasets.epoch import Epoch, Messages, Share, rank_share, take_messages, worker_share
+from tfwire.datasets.epoch import Epoch, Group, Share, rank_share, worker_share
 from tfwire.datasets.find import DataPath, list_shards
 from tfwire.datasets.fit import MisfitError
 from tfwire.datasets.index import RecordIndex
@@ -121,10 +121,11 @@ class Examples:
         except TypeError:
             (rows,) = self.take(which).to_batches() or [pa.RecordBatch.from_pylist([], self.schema)]
             return Rows(rows, Layout()).batch(0, len(rows))
-        if not -len(self) <= number < len(self):
+        count = len(self._index)
+        if not -count <= number < count:
             raise self._out_of_range(number)
         try:
-            return self._row(self._index.message(number % len(self)))
+            return self._row(self._index.message(number % count))
         except (ValueError, OverflowError, DecodeError, MisfitError):
             # The decoder of columns names the record and the cause.
             self.take([number])
@@ -193,9 +194,8 @@ class Batches:
             self._epoch += 1
         return self._read(Epoch(self._examples._index, share, seed, self._buffer_bytes, threads), threads)
 
-    def _decode(self, group: tuple[Messages, Index, Index]) -> tuple[Rows, Index]:
-        buffer, rows, sizes = group
-        return Rows(self._examples._decoded(buffer.records[rows], take_messages(buffer, rows)), self._layout), sizes
+    def _decode(self, group: Group) -> tuple[Rows, Index]:
+        return Rows(self._examples._decoded(group.records, group.load()), self._layout), group.sizes
 
     def _read(self, epoch: Epoch, threads: int) -> Generator[Batch, None, None]:
         with closing(ordered_map(self._decode, epoch.groups(), threads)) as groups:

@@ -31,17 +31,19 @@ def _repeated(data: bytes, count: int) -> pa.Array:
     return arrow.from_offsets(data * count, np.arange(count + 1) * len(data))
 
 
+def _head(size: int, wrappers: tuple[Wrapper, ...]) -> bytes:
+    head = b""
+    for key, start in wrappers:
+        head = bytes([key]) + encode_varint(len(start) + len(head) + size) + start + head
+    return head
+
+
 def _wrapped(pieces: Pieces, *wrappers: Wrapper, valid: NDArray[np.bool_] | None = None) -> Pieces:
     """Put fields around the pieces, from the inside out. Rows that are not valid are empty, and stay so."""
-    # The bytes before the pieces depend only on their size, and sizes repeat.
+    # The bytes before the pieces depend only on their size, and a few megabytes have few different sizes.
     sizes, places = compact(sum(map(build.sizes, pieces[1:]), build.sizes(pieces[0])))
-    head = _repeated(b"", len(sizes))
-    for key, start in wrappers:
-        head = build.concat(_repeated(start, len(sizes)), head)
-        head = build.concat(build.keyed(key, sizes + build.sizes(head)), head)
-    if valid is not None:
-        head, places = pa.concat_arrays([head, arrow.binary([b""])]), np.where(valid, places, len(head))
-    return [arrow.take(head, places), *pieces]
+    heads = arrow.binary([*(_head(size, wrappers) for size in sizes.tolist()), b""])
+    return [arrow.take(heads, places if valid is None else np.where(valid, places, len(sizes))), *pieces]
 
 
 def _regrouped(pieces: pa.Array, bounds: Index) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,7 @@ from tfwire.datasets.shards import Shard, damage_error, read_parts, stream_chunk
 from tfwire.errors import DamagedFileError
 from tfwire.records.damage import Damage, DamageLog
 from tfwire.records.places import Places, fetch_records
-from tfwire.wire.framing import is_intact
-from tfwire.wire.records import CHECKSUM, HEADER_SIZE, header
+from tfwire.wire.records import CHECKSUM, HEADER_SIZE, header, is_intact
 from tfwire.wire.spans import Spans
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class RecordIndex:
         self.shards = shards
         # The number of the first record of each shard, and after those the number of records.
         self.firsts = arrow.offsets_of(np.array(counts, np.int64))
+        # A list is quicker for one number at a time.
+        self._firsts: list[int] = self.firsts.tolist()
         # The offset and the size of each record, by shard. A shard whose count TFDS gave is read only when needed.
         self._places: dict[int, tuple[Index, Any]] = {}
         self._bookmarks: dict[int, Bookmarks] = {}
@@ -46,7 +48,7 @@ class RecordIndex:
         return {**self.__dict__, "_bookmarks": {}}
 
     def __len__(self) -> int:
-        return int(self.firsts[-1])
+        return self._firsts[-1]
 
     @property
     def allows_jumps(self) -> bool:
@@ -92,11 +94,11 @@ class RecordIndex:
 
     def message(self, record: int) -> memoryview:
         """One record's message, without the fixed cost of arrays."""
-        number = int(self.firsts.searchsorted(record, "right")) - 1
+        number = bisect_right(self._firsts, record) - 1
         shard, (offsets, sizes), row = (
             self.shards[number],
             self._shard_places(number),
-            record - self.firsts.item(number),
+            record - self._firsts[number],
         )
         offset, size = offsets.item(row), sizes.item(row)
         if shard.compression:
