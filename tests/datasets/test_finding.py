@@ -20,8 +20,8 @@ def ids(path, **options):
     return [value for (value,) in tfwire.read_examples(path, **options)["id"].to_pylist()]
 
 
-def found(folder, bounded=True):
-    return find.find_datasets(locate(folder), locate(folder).walk(), bounded)
+def found(folder, unopened):
+    return find.find_datasets(locate(folder), locate(folder).walk(), unopened=unopened)
 
 
 def test_each_way_to_name_the_shards(numbered):
@@ -52,6 +52,13 @@ def test_any_name_and_any_compression_in_one_folder(tmp_path):
     assert ids(tmp_path) == [0, 1, 2, 0, 0]
     with pytest.raises(TfwireError, match="renamed_log: is an event file"):
         ids(tmp_path / "renamed_log")
+
+
+def test_a_shard_with_a_damaged_start_is_not_taken_for_another_file(tmp_path):
+    write(tmp_path / "cats.record", [1])
+    (tmp_path / "dogs.record").write_bytes(bytes(4) + (tmp_path / "cats.record").read_bytes()[4:])
+    with pytest.raises(tfwire.DamagedFileError, match=r"dogs\.record"):
+        ids(tmp_path)
 
 
 def test_a_name_with_brackets_is_itself(tmp_path):
@@ -102,13 +109,13 @@ def test_a_search_opens_few_files(tmp_path, monkeypatch):
     for number in range(200):
         (tmp_path / f"m{number % 20}").mkdir(exist_ok=True)
         (tmp_path / f"m{number % 20}" / ("x" * (1 + number // 20))).write_text("no records")
-    opened, probe = [], find.probe
+    opened, unopened, probe = [], [], find.probe
     monkeypatch.setattr(find, "probe", lambda location: opened.append(location) or probe(location))
-    assert [(locate(one.path).name, len(one.shards)) for one in found(tmp_path)] == [
+    assert [(locate(one.path).name, len(one.shards)) for one in found(tmp_path, unopened)] == [
         ("part@30", 30),
         ("known.tfrecord", 1),
     ]
-    assert len(opened) == find.MOST_MISSES + 1
+    assert (len(opened), len(unopened)) == (find.MOST_MISSES + 1, 200 - find.MOST_MISSES)
 
 
 def test_a_search_loads_no_heavy_library(numbered):

@@ -165,11 +165,13 @@ def test_types_labels_and_what_stays_raw(episodes, cli, tmp_path):
         "sound is left raw",
     ):
         assert expected in out
-    assert {"grid/ragged_flat_values", "sound"} < set(data.schema.names)
+    assert {"grid/ragged_flat_values", "map/shape", "map/value", "sound"} < set(data.schema.names)
     with pytest.raises(UsageError, match="holds holdout, train; choose one"):
         tfwire.read_examples(folder)
     assert cli("export", folder, "--split", "train", "-o", tmp_path / "a.parquet").status == 0
-    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == data.take(slice(None)).to_pylist()
+    described = [name for name in data.schema.names if not name.startswith("map/")]
+    exported = pq.read_table(tmp_path / "a.parquet", columns=described)
+    assert exported.to_pylist() == data.take(slice(None)).select(described).to_pylist()
     assert (
         cli("export", folder, "--split", "train", "--files", "*image", "--format", "jsonl", "-o", tmp_path / "b").status
         == 0

@@ -47,6 +47,9 @@ class Episodes(tfds.core.GeneratorBasedBuilder):
             "names": features.Translation(["de", "en"]),
             "grid": features.Sequence(features.Sequence(np.int64)),
             "sound": features.Audio(),
+            "score": features.Tensor(shape=(), dtype=np.float16, optional=True),
+            "tags": features.Tensor(shape=(None,), dtype=np.str_),
+            "map": features.Tensor(shape=(None, None), dtype=np.int32, encoding="zlib"),
         }
         return tfds.core.DatasetInfo(builder=self, features=features.FeaturesDict(episode))
 
@@ -77,6 +80,9 @@ class Episodes(tfds.core.GeneratorBasedBuilder):
                 "names": {"de": "heben", "en": "lift"},
                 "grid": [[1], [2, number]],
                 "sound": np.arange(5),
+                "score": np.float16(0.1) if number % 2 else None,
+                "tags": np.array(["a", "bc"][: number % 3], object),
+                "map": np.ones((1, 2), np.int32),
             }
             yield number, episode
 
@@ -89,8 +95,11 @@ def flat(value, path=""):
     elif isinstance(value, dict):
         for key, child in value.items():
             yield from flat(child, f"{path}/{key}".lstrip("/"))
-    elif not isinstance(value, tf.RaggedTensor):
-        yield path, value.numpy().decode() if value.dtype == tf.string else value.numpy().tolist()
+    elif path == "score":
+        # TFDS gives the lowest number for an absent one.
+        yield path, None if value == tf.float16.min else value.numpy().tolist()
+    elif path not in ("grid", "map"):
+        yield path, np.asarray(value.numpy()).tolist()
 
 
 if __name__ == "__main__":
@@ -99,4 +108,4 @@ if __name__ == "__main__":
     in_order = tfds.ReadConfig(interleave_cycle_length=1)
     read = {name: builder.as_dataset(name, read_config=in_order) for name in builder.info.splits}
     expected = {name: [dict(flat(episode)) for episode in episodes] for name, episodes in read.items()}
-    Path(sys.argv[1], "expected.json").write_text(json.dumps(expected))
+    Path(sys.argv[1], "expected.json").write_text(json.dumps(expected, default=bytes.decode))

@@ -64,7 +64,9 @@ class _Held(NamedTuple):
 
     @classmethod
     def of(cls, records: Index, messages: Spans) -> _Held:
-        return cls(records, messages.sizes, arrow.from_offsets(messages.buffer, np.append(messages.starts, messages.ends[-1])))
+        return cls(
+            records, messages.sizes, arrow.from_offsets(messages.buffer, np.append(messages.starts, messages.ends[-1]))
+        )
 
     def take(self, rows: Index) -> _Held:
         return _Held(self.records[rows], self.sizes[rows], arrow.take(self.data, rows))
@@ -119,7 +121,9 @@ class Epoch:
             records = firsts[runs].repeat(lengths[runs]) + places_within(lengths[runs])
             return _Held.of(records, self._index.messages(records))
 
-        step = max(1, min(_READ_BYTES, self._buffer_bytes) // (self._run_length * self._record_bytes))
+        # A store is asked for the runs of one read side by side.
+        read_bytes = min(_READ_BYTES if self._local else 8 * _REMOTE_RUN_BYTES, self._buffer_bytes)
+        step = max(1, read_bytes // (self._run_length * self._record_bytes))
         return ordered_map(read, (slice(at, at + step) for at in range(0, len(firsts), step)), self._threads)
 
     def _in_turn(self, firsts: Index, lengths: Index) -> Iterator[_Held]:

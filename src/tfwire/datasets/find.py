@@ -28,6 +28,7 @@ _SHARD = re.compile(r"(?P<stem>.*)-(?P<number>\d+)-of-(?P<count>\d+)(?P<suffix>.
 _AT_COUNT = re.compile(r"(?P<stem>.+)@(?P<count>\d+)(?P<suffix>(\..*)?)", re.DOTALL)
 TFDS_SHARD = re.compile(r"[^-]+-(?P<split>.+)\.tfrecord-(?P<number>\d+)-of-(?P<count>\d+)")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|eval|dev)(?![a-z])", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(?!gz$)[a-z]+(\.gz)?$")
 _GLOB = re.compile(r"[*?\[]")
 # A search gives up on files whose names say nothing after so many that held no records.
 MOST_MISSES, _MISSES_IN_A_FOLDER = 64, 8
@@ -66,11 +67,17 @@ def _holds_records(entry: Entry) -> bool:
     return found.records and not found.events
 
 
+def _suffix(entry: Entry) -> str | None:
+    """With that of the compression, as in ".records.gz". A compression alone says nothing about the content."""
+    return match[0] if (match := _SUFFIX.search(entry.location.name)) else None
+
+
 class _Prober:
     """Picks the files of records in one folder after another, and opens few files that are something else."""
 
     def __init__(self, bounded: bool) -> None:
         self._bounded, self._misses = bounded, 0
+        self.unopened: list[Entry] = []
 
     def shards(self, files: list[Entry]) -> list[Entry]:
         # Names that differ only in their digits form a family, for which a few members speak.
@@ -79,17 +86,20 @@ class _Prober:
             if not _OTHER_NAME.search(entry.location.name):
                 families[re.sub(r"\d+", "0", entry.location.name)].append(entry)
         found = [entry for name in list(families) if _RECORDS_NAME.search(name) for entry in families.pop(name)]
-        budget = min(self._misses + _MISSES_IN_A_FOLDER, MOST_MISSES)
+        budget, missed = min(self._misses + _MISSES_IN_A_FOLDER, MOST_MISSES), list[Entry]()
         # Large files are the likeliest shards.
         for family in sorted(families.values(), key=lambda family: -sum(entry.size for entry in family)):
-            if self._bounded and self._misses >= budget and not found:
-                break
             filled = [entry for entry in family if entry.size]
-            if any(map(_holds_records, filled[:1] + filled[1:][-1:])):
+            if self._bounded and self._misses >= budget and not found:
+                self.unopened += filled
+            elif any(map(_holds_records, filled[:1] + filled[1:][-1:])):
                 found += family
             else:
                 self._misses += bool(filled)
-        return sorted(found, key=_natural_order)
+                missed += filled
+        # A file with the suffix of the shards beside it is a shard whose start is damaged, and must not be passed over.
+        suffixes = {_suffix(entry) for entry in found} - {None}
+        return sorted(found + [entry for entry in missed if _suffix(entry) in suffixes], key=_natural_order)
 
 
 def _split_word(text: str) -> str | None:
@@ -131,8 +141,13 @@ def _by_folder(entries: Iterable[Entry]) -> dict[Location, list[Entry]]:
     return {files[0].location.parent: files for _, files in sorted(folders.items())}
 
 
-def find_datasets(root: Location, entries: Iterable[Entry], bounded: bool = True) -> list[DataSet]:
-    """The data sets among the files of a walk of `root`. If `bounded`, few files are opened to no avail."""
+def find_datasets(
+    root: Location, entries: Iterable[Entry], bounded: bool = True, unopened: list[Entry] | None = None
+) -> list[DataSet]:
+    """The data sets among the files of a walk of `root`.
+
+    If `bounded`, few files are opened to no avail, and those that were not looked into are added to `unopened`.
+    """
     prober, found = _Prober(bounded), list[DataSet]()
     for folder, files in _by_folder(entries).items():
         below = folder.path.removeprefix(root.path)
@@ -142,6 +157,8 @@ def find_datasets(root: Location, entries: Iterable[Entry], bounded: bool = True
         files = [entry for entry in files if not entry.location.name.startswith(".")]
         described = set(TFDS_FILES) <= {entry.location.name for entry in files}
         found += _grouped(prober.shards(files), folder if described else None, _split_word(below))
+    if unopened is not None:
+        unopened += prober.unopened
     return found
 
 

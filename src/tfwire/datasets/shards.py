@@ -116,9 +116,9 @@ def _drain(log: DamageLog) -> list[Damage]:
     return found
 
 
-def _next_size(stored: int, content: object) -> int:
+def _next_size(stored: int, content: object, workers: int) -> int:
     growth = 1 + getattr(content, "nbytes", 0) / max(1, stored)
-    return max(FIRST_CHUNK_BYTES // 8, min(MOST_CHUNK_BYTES, int(_BUDGET_BYTES / (THREADS + 3) / growth)))
+    return max(FIRST_CHUNK_BYTES // 8, min(MOST_CHUNK_BYTES, int(_BUDGET_BYTES / (workers + 3) / growth)))
 
 
 def _plain(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T], None, None]:
@@ -126,7 +126,7 @@ def _plain(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Take
     with closing(reader.read(partial(_with_spans, decode))) as chunks:
         for chunk in chunks:
             content, spans = chunk.content
-            reader.resize(_next_size(int(chunk.pieces.size.sum()), content))
+            reader.resize(_next_size(int(chunk.pieces.size.sum()), content, shards[0].location.concurrency))
             yield _Taken(content, chunk.locate(spans), _drain(reader.damage))
     reader.require_readable()
 
