@@ -57,14 +57,19 @@ class Inventory:
     findings: list[Finding] = field(default_factory=list)
     # Faults that the search met, such as a folder that cannot be listed. Each message names its path.
     problems: list[str] = field(default_factory=list)
-    # Where a limit ended the search for memory records.
+    # Where a limit ended the search.
     unsearched: list[str] = field(default_factory=list)
+
+    def left_unsearched(self, folder: Location, kind: Holding, count: int) -> None:
+        if count:
+            files = plural(count, "file")
+            self.unsearched.append(f"{folder}: did not look for {NOUNS[kind]}s in {files}; name any that matter")
 
     def of(self, kind: Holding, superseded: bool = False) -> list[Finding]:
         return [one for one in self.findings if one.kind == kind and (superseded or not one.superseded)]
 
 
-def _memory_records(folder: Location, files: list[Entry], inventory: Inventory) -> Iterator[Location]:
+def _memory_records(folder: Location, files: list[Entry], inventory: Inventory, thorough: bool) -> Iterator[Location]:
     def probe(file: Entry) -> bool | AccessError:
         try:
             return looks_like_memory(file.location)
@@ -75,11 +80,9 @@ def _memory_records(folder: Location, files: list[Entry], inventory: Inventory) 
     # Data sets keep their labels in text files, so those come last.
     likely.sort(key=lambda file: (file.location.name.endswith(".txt"), file.location.path))
     room = MAX_PROBED_BYTES
-    probed = [file for file in likely[:MAX_PROBED] if (room := room - min(file.size, _PROBE_BYTES)) >= 0]
-    if rest := len(likely) - len(probed):
-        inventory.unsearched.append(
-            f"{folder}: did not look for memory records in {plural(rest, 'file')}; name any that matter"
-        )
+    affordable = [file for file in likely[:MAX_PROBED] if (room := room - min(file.size, _PROBE_BYTES)) >= 0]
+    probed = likely if thorough else affordable
+    inventory.left_unsearched(folder, "memory", len(likely) - len(probed))
     outcomes = ordered_map(probe, probed, 1 if folder.is_local else folder.concurrency)
     for file, outcome in zip(probed, outcomes, strict=True):
         if outcome is True:
@@ -96,7 +99,9 @@ def _of_dataset(dataset: DataSet, label: Callable[[Location], str], named: bool 
     return Finding("dataset", label(location) + split, location, named, dataset=dataset)
 
 
-def _below(folder: Location, files: list[Entry], inventory: Inventory, whole_paths: bool) -> Iterator[Finding]:
+def _below(
+    folder: Location, files: list[Entry], inventory: Inventory, whole_paths: bool, thorough: bool
+) -> Iterator[Finding]:
     def label(location: Location) -> str:
         return (str(location) if whole_paths else location.below(folder)) or str(location)
 
@@ -107,9 +112,11 @@ def _below(folder: Location, files: list[Entry], inventory: Inventory, whole_pat
             inventory.problems.append(checkpoint.problem)
         else:
             yield Finding("checkpoint", label(checkpoint.location), checkpoint.location, False, checkpoint.superseded)
-    for dataset in find_datasets(folder, files):
+    unopened = list[Entry]()
+    for dataset in find_datasets(folder, files, bounded=not thorough, unopened=unopened):
         yield _of_dataset(dataset, label)
-    for location in _memory_records(folder, files, inventory):
+    inventory.left_unsearched(folder, "dataset", len(unopened))
+    for location in _memory_records(folder, files, inventory, thorough):
         yield Finding("memory", label(location), location)
 
 
@@ -134,11 +141,11 @@ def _distinct(findings: Iterable[Finding]) -> list[Finding]:
     return list(first.values())
 
 
-def search(locations: Sequence[Location], waiting: bool = False) -> Inventory:
+def search(locations: Sequence[Location], waiting: bool = False, thorough: bool = False) -> Inventory:
     """Everything in and below some paths, with one walk of each folder.
 
     A path that is missing or holds nothing is an error, as it is most likely mistyped, unless the caller is
-    `waiting` for files to appear.
+    `waiting` for files to appear. A `thorough` search has no limit on the files that it looks into.
     """
     inventory, unreadable = Inventory(), list[Unreadable]()
     with_logs, walked = list[Location](), dict[Location, list[Entry]]()
@@ -148,7 +155,7 @@ def search(locations: Sequence[Location], waiting: bool = False) -> Inventory:
             walked[location], others = list[Entry](), list[Entry]()
             for file in location.walk("", unreadable):
                 (walked[location] if FILE_MARK in file.location.name else others).append(file)
-            found = list(_below(location, others, inventory, whole_paths=len(locations) > 1))
+            found = list(_below(location, others, inventory, len(locations) > 1, thorough))
         try:
             event_files = find_files([location], walked=walked)
             with_logs.append(location)

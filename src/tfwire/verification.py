@@ -54,7 +54,7 @@ def verify_path(path: PathArg, *, executor: Executor | None = None, storage_opti
 
     Whatever could not be read counts as a fault. An executor checks the logs and the data sets.
     """
-    inventory = search([locate(path, storage_options)])
+    inventory = search([locate(path, storage_options)], thorough=True)
     checked, faults = list[str](), list[Any]()
     if inventory.logs:
         from tfwire.events.verify import verify_logs
