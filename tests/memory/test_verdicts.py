@@ -95,6 +95,20 @@ def test_a_leak_in_the_last_of_two_loops(only, work):
     assert [(one.line, one.steps) for one in only(run.text()).growth] == [("train.py:41", 8)]
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_elements_that_were_prefetched_count_from_when_they_are_fetched(only, is_shuffled):
+    run = Run()
+    elements = [run.allocate(None, 64 * KIB) for _ in range(40 if is_shuffled else 10)]
+    run.lines = [line.replace("24801", "7") for line in run.lines]
+    for _ in range(10):
+        run.mark("ran", "IteratorGetNext", "train.py:29", "float32[128,128]")
+        call(run)
+        if is_shuffled:
+            run.free(elements.pop())
+    leaks = [(one.line, one.bytes_per_step) for one in only(run.text()).growth]
+    assert leaks == ([] if is_shuffled else [("train.py:29", 64 * KIB)])
+
+
 @pytest.mark.parametrize(("context", "leaks"), [("+0", True), ("0", False)])
 def test_the_layers_of_one_call_are_not_steps(only, context, leaks):
     run = Run()

@@ -97,7 +97,7 @@ def _groupings(ledger: Ledger, chosen: Array) -> Iterator[Array]:
 
 def _rising(ledger: Ledger, loop: Loop) -> Iterator[tuple[Array, Rate]]:
     """Each group of buffers that is still rising at the end of the loop: those held by then, and their rate."""
-    lasting = Lasting(ledger.rows, loop)
+    lasting = Lasting(ledger, loop)
     at_end, is_left = lasting.held_at(lasting.final), np.ones(len(lasting.rows), bool)
     later = ledger.rows.start[min(first_row_after(ledger, loop), len(ledger.rows) - 1)]
     for keys in _groupings(ledger, lasting.rows):
@@ -208,7 +208,7 @@ def growth_of(ledger: Ledger, main: Loop, peak: int) -> list[Growth]:
 
 def rise_of(ledger: Ledger, loop: Loop, peak: int) -> Rise | None:
     """The first step makes what all later ones need, such as an optimizer's state, so this counts from the second."""
-    lasting = Lasting(ledger.rows, loop)
+    lasting = Lasting(ledger, loop)
     steps, held = lasting.levels(np.arange(len(lasting.rows)))
     second = held[np.searchsorted(steps, 1, "right") - 1]
     if (size := int(held[-1] - second)) <= 0:

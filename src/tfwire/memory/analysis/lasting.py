@@ -12,8 +12,9 @@ import numpy as np
 
 from tfwire.arrays import Array
 from tfwire.arrays.grouping import factorize, run_starts, sums
+from tfwire.arrays.search import pick
 from tfwire.memory.analysis.steps import FEWEST_STEPS, Loop
-from tfwire.memory.ledger import Buffers
+from tfwire.memory.ledger import Ledger
 
 FEWEST_RISES = FEWEST_STEPS - 1
 
@@ -71,8 +72,14 @@ def _climb(steps: Array, held: Array, final: int) -> _Climb | None:
 class Lasting:
     """The buffers that are live at the start of any step of a loop. Each is held from step `first` up to `last`."""
 
-    def __init__(self, rows: Buffers, loop: Loop) -> None:
-        first, last = np.searchsorted(loop.starts, rows.start, "right"), np.searchsorted(loop.starts, rows.end)
+    def __init__(self, ledger: Ledger, loop: Loop) -> None:
+        rows, calls = ledger.rows, ledger.program.calls
+        # An element that tf.data made ahead of time counts from when the program fetched it.
+        fetched = pick(calls.position * calls.fetches_input, rows.call, 0)
+        first, last = (
+            np.searchsorted(loop.starts, np.maximum(rows.start, fetched), "right"),
+            np.searchsorted(loop.starts, rows.end),
+        )
         self.rows = np.flatnonzero(first < last)
         self.first, self.last, self.sizes = first[self.rows], last[self.rows], rows.requested[self.rows]
         self.final = len(loop.starts) - 1

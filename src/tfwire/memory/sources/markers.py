@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfwire.arrays import Array
-from tfwire.arrays.grouping import factorize, pair
+from tfwire.arrays.grouping import factorize, groups, pair
 from tfwire.arrays.search import latest, pick
 from tfwire.memory.columnset import Codebook
 from tfwire.memory.ledger import UNKNOWN, in_step
@@ -40,12 +40,13 @@ class _Marker(NamedTuple):
         function = _FUNCTION.fullmatch(self.op)
         return (function and function["name"]) or self.op or UNKNOWN
 
-    def output_of_size(self, size: int) -> str:
-        for tensor in _TENSOR.finditer(self.outputs):
-            lengths = map(int, tensor[2].split(",")) if tensor[2] else ()
-            if tensor[1] in BY_NAME and BY_NAME[tensor[1]].itemsize * math.prod(lengths) == size:
-                return tensor[0]
-        return ""
+    def outputs_of_size(self, size: int) -> list[str]:
+        return [
+            tensor[0]
+            for tensor in _TENSOR.finditer(self.outputs)
+            if tensor[1] in BY_NAME
+            and BY_NAME[tensor[1]].itemsize * math.prod(map(int, filter(None, (tensor[2] or "").split(",")))) == size
+        ]
 
 
 class Markers:
@@ -99,7 +100,9 @@ class Markers:
         markers = self._markers[calls]
         firsts, codes = factorize(pair(markers, factorize(sizes)[1]))
         pairs = zip(markers[firsts].tolist(), sizes[firsts].tolist(), strict=True)
-        return self._log.tensors.codes(self._distinct[marker].output_of_size(size) for marker, size in pairs)[codes]
+        return self._log.tensors.codes(
+            next(iter(self._distinct[marker].outputs_of_size(size)), "") for marker, size in pairs
+        )[codes]
 
     def _find_calls(self, rows: LoggedBuffers) -> Array:
         """The call that made each buffer, or -1."""
@@ -121,7 +124,25 @@ class Markers:
         if len(fetches):
             fetch = fetches.take(np.searchsorted(calls.position[fetches], rows.start[aside]), mode="clip")
             is_element = (rows.end[aside] > calls.position[fetch]) & (self._outputs(fetch, rows.requested[aside]) != 0)
-            found[aside[is_element]] = fetch[is_element]
+            found[aside[is_element]] = self._in_turn(rows[aside[is_element]], fetch[is_element], fetches)
+        return found
+
+    def _in_turn(self, elements: LoggedBuffers, earliest: Array, fetches: Array) -> Array:
+        """The call that fetched each element of a data set, given the first that could have.
+
+        tf.data makes elements ahead of time. If none is dropped, they came in turn and the program keeps them all.
+        If some are, a shuffle buffer may hold the rest, so nothing more is known.
+        """
+        found, positions = earliest.copy(), self.program.calls.position
+        alike = {marker: fetches[own] for marker, own in groups(self._markers[fetches])}
+        for _, own in groups(pair(self._markers[earliest], factorize(elements.requested)[1])):
+            marker = int(self._markers[earliest[own[0]]])
+            calls = alike[marker]
+            if len(own) > 1 and np.all(elements.end[own] > positions[calls[-1]]):
+                each_call = len(self._distinct[marker].outputs_of_size(int(elements.requested[own[0]])))
+                turns = np.arange(len(own)) // each_call
+                waits = np.maximum.accumulate(np.searchsorted(calls, earliest[own]) - turns)
+                found[own] = calls.take(turns + waits, mode="clip")
         return found
 
     def attribute(self, rows: LoggedBuffers) -> None:
