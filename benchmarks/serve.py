@@ -109,6 +109,12 @@ def run(folder):
             redraw(tab, "")
             new_points(tab, "4M points", large)
 
+        with new_tab() as tab, Ours(write_copies(folder / "dense", 8, 4_000_000, list("abcde"))) as viewer:
+            viewer.first_charts(tab)
+            viewer.settle()
+            for name, views in CHANGES.items():
+                figure(f"redraw with all 4M in view: {name}", min(redraw(tab, view) for view in views), "s", under=0.2)
+
         with new_tab() as tab, Ours(sweep) as viewer:
             viewer.first_charts(tab)
             time.sleep(2)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
 from tfwire.arrays.grouping import places_within
-from tfwire.errors import LimitError, UsageError
+from tfwire.errors import LimitError, TfwireError, UsageError
 from tfwire.events.analysis.metrics import TagSeries
 from tfwire.events.analysis.repeats import Slots
 from tfwire.events.analysis.seeds import seed_curves
@@ -22,6 +22,8 @@ from tfwire.events.analysis.statistics import Floats, margin_of_error, smoothed,
 from tfwire.events.analysis.vocabulary import direction
 from tfwire.events.kinds import Kind
 from tfwire.events.live.snapshot import Series, Snapshot
+from tfwire.files.system import THREADS
+from tfwire.files.workers import ordered_map
 from tfwire.views.web.catalogue import Member
 from tfwire.views.web.pixels import Axis, sizes_of, visible_rows
 from tfwire.views.web.questions import Question, whole_numbers
@@ -29,6 +31,7 @@ from tfwire.views.web.questions import Question, whole_numbers
 MAX_CHARTS, MAX_COLUMNS, MAX_GROUPS = 64, 8192, 100_000
 # In the answer to one request. Each takes up to 64 bytes there.
 MAX_POINTS = 4_000_000
+_TOO_MANY = f"one request may have at most {MAX_POINTS:,} points; choose fewer, or use `tfwire export`"
 _BANDS = ("range", "std", "ci")
 
 
@@ -130,32 +133,46 @@ def _of_groups(
     return _Lines(owners, combined.sizes, {"step": combined.step, "count": count, "low": low, "high": high, **columns})
 
 
-def _answer(lines: _Lines, axis: Axis, room: int) -> dict[str, Any]:
+def _answer(lines: _Lines, axis: Axis) -> dict[str, Any]:
     columns = lines.columns
     ys = [columns[name] for name in ("value", "low", "high") if name in columns]
     rows, reduced = visible_rows(columns.get("x", columns["step"]), lines.sizes, ys, axis)
-    if len(rows) > room:
-        raise LimitError(f"one request may have at most {MAX_POINTS:,} points; choose fewer, or use `tfwire export`")
+    if len(rows) > MAX_POINTS:
+        raise LimitError(_TOO_MANY)
     sizes, sent = sizes_of(rows, lines.sizes), {name: column.take(rows) for name, column in columns.items()}
     breaks = np.setdiff1d(np.flatnonzero(sent["step"][1:] < sent["step"][:-1]) + 1, arrow.offsets_of(sizes), True)
     return {"owners": lines.owners[sizes > 0], "sizes": sizes[sizes > 0], "reduced": reduced, "breaks": breaks, **sent}
 
 
-def curves(
-    snapshot: Snapshot, question: Question, members: Callable[[], Mapping[int, Member]], room: int = MAX_POINTS
-) -> dict[str, Any]:
+def _chart(snapshot: Snapshot, question: Question, members: Callable[[], Mapping[int, Member]]) -> dict[str, Any]:
     """One tag of some runs or groups of runs."""
     tag, axis, weight = question.get("tag", str), _axis(question), question.get("smooth", float, 0.0)
     if not question.has("groups"):
         runs = whole_numbers(question.get("runs", list))
         series, logged = _scalars(snapshot, tag, runs, question.get("latest", bool, False))
-        return _answer(_of_runs(series, _x(snapshot, series, question), weight), axis, room) | {"logged": logged}
+        return _answer(_of_runs(series, _x(snapshot, series, question), weight), axis) | {"logged": logged}
     groups, band = list(map(whole_numbers, question.items("groups", MAX_GROUPS))), question.choice("band", *_BANDS)
     # A mean needs one value for each step, so groups always leave out what a restart superseded.
     series, logged = _scalars(snapshot, tag, np.concatenate([*groups, np.empty(0, np.int64)]), latest=True)
     series = series.select(not_resumed(series, tag, known := members()))
     lines = _of_groups(series, _x(snapshot, series, question), _by_trial(series, groups, known), weight, band)
-    return _answer(lines, axis, room) | {"logged": logged}
+    return _answer(lines, axis) | {"logged": logged}
+
+
+def curves(snapshot: Snapshot, question: Question, members: Callable[[], Mapping[int, Member]]) -> dict[str, Any]:
+    """The charts are made side by side, and one that fails does not fail the others."""
+
+    def attempt(chart: object) -> dict[str, Any]:
+        try:
+            return _chart(snapshot, Question(chart), members)
+        except TfwireError as error:
+            return {"error": str(error)}
+
+    answers, points = [], 0
+    for answer in ordered_map(attempt, question.items("charts", MAX_CHARTS), THREADS):
+        points += len(answer.get("step", ()))
+        answers.append(answer if points <= MAX_POINTS else {"error": _TOO_MANY})
+    return {"loading": bool(snapshot.loading), "charts": answers}
 
 
 def _figures(series: Series) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfwire.errors import TfwireError, UnknownNameError
+from tfwire.errors import UnknownNameError
 from tfwire.events.live.changes import Watcher
 from tfwire.events.live.index import LiveIndex
 from tfwire.events.live.polling import Pace, polls
@@ -119,23 +119,13 @@ class Viewer:
     def _members(self, snapshot: Snapshot) -> Mapping[int, Member]:
         return self._catalogue_of(snapshot).members
 
-    def _answer_curves(self, snapshot: Snapshot, question: Question) -> dict[str, Any]:
-        answers, room = [], charts.MAX_POINTS
-        for chart in question.items("charts", charts.MAX_CHARTS):
-            try:
-                answers.append(charts.curves(snapshot, Question(chart), partial(self._members, snapshot), room))
-                room -= len(answers[-1]["step"])
-            except TfwireError as error:
-                answers.append({"error": str(error)})
-        return {"loading": bool(snapshot.loading), "charts": answers}
-
     def answer(self, name: str, fields: object) -> bytes:
         snapshot, question = self._index.snapshot, Question(fields)
         match name:
             case "catalogue":
                 return pack(self._answer_catalogue())
             case "curves":
-                return pack(self._answer_curves(snapshot, question))
+                return pack(charts.curves(snapshot, question, partial(self._members, snapshot)))
             case "table":
                 return pack(charts.table(snapshot, question, self._members(snapshot)))
             case "steps" | "frames":
