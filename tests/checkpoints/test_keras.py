@@ -179,3 +179,10 @@ def test_a_saved_model_shows_its_signatures(cli, tmp_path):
     graph.write_bytes(graph.read_bytes()[:-9])
     (problem,) = verify_checkpoint(graph.parent)
     assert problem.startswith(str(graph))
+
+
+def test_a_checkpoint_and_a_keras_file_of_one_model_pair_up(tmp_path):
+    checkpoint = KERAS_FILES / "checkpoint"
+    assert {one.change for one in diff_checkpoints(checkpoint, MODEL)} == {"added", "removed"}
+    assert not any("kernel" in one.name for one in diff_checkpoints(checkpoint, MODEL))
+    assert len(convert_checkpoint(checkpoint, tmp_path / "m.keras", like=MODEL).names) == len(EXPECTED)

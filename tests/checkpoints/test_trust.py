@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import ml_dtypes
 import numpy as np
@@ -23,6 +26,7 @@ from tfwire import (
 from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
 from tfwire.checkpoints.save import Target
 from tfwire.checkpoints.tensors import TensorInfo, Tensors
+from tfwire.errors import AccessError
 from tfwire.protos import GraphDef, TensorProto
 
 RANK = """
@@ -186,3 +190,30 @@ def test_many_small_tensors_are_checked_like_a_few(tmp_path, shards):
     shard.write_bytes(b"\xff" + shard.read_bytes()[1:])
     with pytest.raises(DamagedFileError, match="tensor 't1'"):
         open_checkpoint(tmp_path).load()
+
+
+def test_tensors_can_be_saved_from_beside_a_damaged_graph(tmp_path):
+    save_checkpoint(tmp_path / "m", {f"w{VARIABLE_SUFFIX}": np.ones(2), GRAPH_KEY: b"\xff"})
+    with pytest.raises(DamagedFileError, match=f"add --drop {GRAPH_KEY}"):
+        convert_checkpoint(tmp_path / "m", tmp_path / "m.npz")
+    assert len(convert_checkpoint(tmp_path / "m", tmp_path / "m.npz", drop=iter([GRAPH_KEY])).info) == 1
+
+
+def test_a_busy_server_does_not_mean_that_a_shard_is_missing(tmp_path):
+    pytest.importorskip("aiohttp")
+    save_checkpoint(tmp_path / "m", {"w": np.ones(2)})
+
+    class Busy(SimpleHTTPRequestHandler):
+        def send_head(self):
+            return self.send_error(503) if ".data-" in self.path else super().send_head()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Busy, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            with pytest.raises(AccessError, match="503"):
+                verify_checkpoint(f"http://127.0.0.1:{server.server_port}/m.index")
+        finally:
+            server.shutdown()

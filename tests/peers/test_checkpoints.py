@@ -269,7 +269,7 @@ def test_keras_weights_without_their_optimizer_restore_into_a_bare_model(tmp_pat
     if through_export:
         path = convert_checkpoint(path, tmp_path / "m.safetensors", drop_optimizer=True, rename={"*": "x/*"}).path
     convert_checkpoint(path, tmp_path / "out", drop_optimizer=not through_export)
-    bare = keras.Sequential.from_config(model.get_config())
+    bare = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2), keras.layers.BatchNormalization()])
     tf.train.Checkpoint(model=bare).read(str(tmp_path / "out")).assert_existing_objects_matched().expect_partial()
     assert list(map(content, bare.get_weights())) == list(map(content, model.get_weights()))
 

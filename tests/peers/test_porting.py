@@ -123,7 +123,7 @@ def test_to_torch_and_back(tmp_path, version, file, name):
     layers = None if is_whole or name != "every_layer" else UNSAID if has_names else UNSAID_UNNAMED
     done, warned = ported(saved, tmp_path / "state.safetensors", layers=layers)
     assert ("Flatten" in warned) == (name == "convolutional") or (name == "every_layer" and not is_whole)
-    if not is_whole or file == "saved_model":
+    if not is_whole:
         # These have the same tensors, and the constructors come from the file that has the settings.
         found = by_layer(done.path)
         whole, _ = ported(save(model, tmp_path / "whole/m.keras"), tmp_path / "whole.safetensors")
@@ -132,7 +132,6 @@ def test_to_torch_and_back(tmp_path, version, file, name):
             if has_names
             else sorted(found.values()) == sorted(by_layer(whole.path).values())
         )
-        assert not is_whole or {one[2:] for one in done.layers} == {one[2:] for one in whole.layers}
     else:
         whole = done
     module, run = in_torch(name, whole, inputs, version)

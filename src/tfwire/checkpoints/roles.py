@@ -26,7 +26,7 @@ _SCALAR_NAME = re.compile(rf"(.+/)?beta[12]_power(_\d+)?|({_OPTIMIZERS})(_\d+)?/
 _AVERAGE = re.compile(r"(?i)(average|(^|[/_])(ema|swa|shadow))(_\d+)?$")
 _BOOKKEEPING = re.compile(
     rf"{GRAPH_KEY}|metrics/\w+/vars/\d+|"
-    r"(.+/)?(global_step|save_counter|keras_api/metrics/.+|OBJECT_CONFIG_JSON|seed_generator_state(_\d+)?)"
+    r"(.+/)?(global_step|save_counter|keras_api/(metrics|states)/.+|OBJECT_CONFIG_JSON|seed_generator_state(_\d+)?)"
 )
 # These are bookkeeping only as integer scalars.
 _COUNTER = re.compile(r"(.+/)?_?(step|train_step|train_counter)")

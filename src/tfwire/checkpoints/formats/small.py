@@ -5,7 +5,7 @@ This path only succeeds or gives up. If anything is wrong, `ranges` reads the sa
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from tfwire.wire.crc import crc32c, mask
 MIN_COUNT = 50
 # NumPy asks for huge pages from 4 MiB on, and page faults would otherwise take most of the reading time.
 _RUN_SIZE = 8 << 20
+_make_array: Callable[..., Array] = np.ndarray
 
 
 class EntryColumns(NamedTuple):
@@ -55,7 +56,7 @@ def read_small(files: Sequence[DataFile], entries: EntryColumns, infos: Sequence
         buffer, starts = np.empty(ends[run[1] - 1] - start, np.uint8), offsets[rows] - start
         files[shards[run[0]]].location.read_into(buffer, start)
         # The arrays are views of separate stretches of the buffer.
-        arrays: list[Array] = list(map(np.ndarray, shapes[rows], dtypes[rows], repeat(buffer), starts.tolist()))
+        arrays: list[Array] = list(map(_make_array, shapes[rows], dtypes[rows], repeat(buffer), starts.tolist()))
         stored = arrays if are_buffers else map(np.ndarray.tobytes, arrays)
         if np.any(mask(np.fromiter(map(crc32c, stored), np.uint32, len(starts))) != crcs[rows]):
             return None

@@ -121,7 +121,7 @@ class V2Reader(RangeReader):
                 raise DamagedFileError("a slice has slices of its own")
             self._slices[name] = slices.from_protos(from_binary(BundleEntryProto, value, f"tensor {name!r}").slices)
             if not self.info[name].type.itemsize:
-                rows = [row for extents in self._slices[name] if (row := self._slice_row(name, extents)) is not None]
+                rows = [at for extents in self._slices[name] if (at := self._slice_row(name, extents)) is not None]
                 self.info[name] = self.info[name]._replace(nbytes=sum(sizes[rows].tolist()))
 
     @cached_property

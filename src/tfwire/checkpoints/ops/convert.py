@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from tfwire.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tfwire.checkpoints.formats import Format
@@ -13,13 +13,14 @@ from tfwire.checkpoints.object_graph import GRAPH_KEY, GRAPH_METADATA, KEYS_META
 from tfwire.checkpoints.ops.editing import Conversion as Conversion
 from tfwire.checkpoints.ops.editing import ConvertOptions, check_options, dropped_by, edited, renamed
 from tfwire.checkpoints.ops.fill import fill_template, target_for
-from tfwire.checkpoints.porting.plan import plan_port, portable_keys, refuse_problems
+from tfwire.checkpoints.porting.plan import TorchLayer, plan_port, portable_keys, refusal
 from tfwire.checkpoints.save import Target, with_graph
 from tfwire.checkpoints.saved_model import is_variables_prefix, saved_model_of
 from tfwire.checkpoints.tensors import Tensors
-from tfwire.errors import TfwireError, TfwireWarning, UsageError
+from tfwire.errors import DamagedFileError, TfwireError, TfwireWarning, UsageError
 from tfwire.files import Location, PathArg, StorageOptions
-from tfwire.units import first_few
+from tfwire.names import NameFilter
+from tfwire.units import first_few, plural
 
 _BY_TEMPLATE = "fill a checkpoint of the same model with --like, or pass --readable-names for a name-based checkpoint"
 
@@ -68,39 +69,72 @@ def _graph_for_tensorflow(checkpoint: Checkpoint, options: ConvertOptions) -> Ob
     return ObjectGraph.from_keys(checkpoint, where)
 
 
-def _for_tensorflow(
-    checkpoint: Checkpoint, keys: list[str], with_its_graph: bool, options: ConvertOptions
-) -> tuple[dict[str, str], Tensors]:
-    """The new names and the tensors of a TensorFlow checkpoint, whose object graph follows the edits."""
+class _Output(NamedTuple):
+    # The new name for each key of the input.
+    names: dict[str, str]
+    tensors: Tensors
+    metadata: Mapping[str, str] = {}
+    layers: Sequence[TorchLayer] = ()
+
+
+def _copied(checkpoint: Checkpoint, names: dict[str, str], options: ConvertOptions) -> Tensors:
+    return edited(Tensors(checkpoint.reader.info, checkpoint.load), names, options.get("cast"), checkpoint.location)
+
+
+def _for_tensorflow(checkpoint: Checkpoint, keys: list[str], keeps_graph: bool, options: ConvertOptions) -> _Output:
+    """A TensorFlow checkpoint, whose object graph follows the edits."""
     where = checkpoint.location
-    graph = _graph_for_tensorflow(checkpoint, options) if with_its_graph else None
+    graph = _graph_for_tensorflow(checkpoint, options) if keeps_graph else None
     shown = checkpoint.readable_names if options.get("readable_names") else graph.keys if graph else {}
     names = renamed({key: shown.get(key, key) for key in keys}, options.get("rename"), where)
-    if graph:
-        names = {key: graph.restorable(key, name) for key, name in names.items()}
-    elif not with_its_graph and any(name.endswith(VARIABLE_SUFFIX) for name in names.values()):
-        raise TfwireError(
-            f"{where}: without its object graph TensorFlow would restore nothing; "
-            "keep the graph, or add --readable-names for a name-based checkpoint"
-        )
-    tensors = edited(Tensors(checkpoint.reader.info, checkpoint.load), names, options.get("cast"), where)
     if not graph:
-        return names, tensors
-    if GRAPH_KEY in tensors.info:
+        if not keeps_graph and any(name.endswith(VARIABLE_SUFFIX) for name in names.values()):
+            raise TfwireError(
+                f"{where}: without its object graph TensorFlow would restore nothing; "
+                "keep the graph, or add --readable-names for a name-based checkpoint"
+            )
+        return _Output(names, _copied(checkpoint, names, options))
+    names = {key: graph.restorable(key, name) for key, name in names.items()}
+    if GRAPH_KEY in names.values():
         raise TfwireError(f"{where}: no tensor can be named {GRAPH_KEY!r}, which is the object graph's name")
-    return names | ({GRAPH_KEY: GRAPH_KEY} if GRAPH_KEY in checkpoint else {}), with_graph(tensors, graph.edited(names))
+    tensors = with_graph(_copied(checkpoint, names, options), graph.edited(names))
+    return _Output(names | ({GRAPH_KEY: GRAPH_KEY} if GRAPH_KEY in checkpoint else {}), tensors)
+
+
+def _for_export(checkpoint: Checkpoint, keys: list[str], keeps_graph: bool, options: ConvertOptions) -> _Output:
+    """Safetensors or npz, with the object graph in the metadata for the way back."""
+    shown = {} if options.get("readable_names") is False else checkpoint.readable_names
+    names = renamed({key: shown.get(key, key) for key in keys}, options.get("rename"), checkpoint.location)
+    metadata = dict(checkpoint.reader.metadata)
+    if not keeps_graph:
+        metadata = {name: text for name, text in metadata.items() if name not in (GRAPH_METADATA, KEYS_METADATA)}
+    elif checkpoint.object_graph:
+        metadata |= checkpoint.object_graph.as_metadata(names)
+    return _Output(names, _copied(checkpoint, names, options), metadata)
+
+
+def _for_torch(checkpoint: Checkpoint, keys: list[str], options: ConvertOptions) -> _Output:
+    where, port = checkpoint.location, plan_port(checkpoint, keys, options.get("layers"))
+    if port.problems:
+        raise refusal(f"{where}: cannot port {plural(len(port.problems), 'layer')} to torch:", port.problems)
+    for message in port.warnings:
+        warnings.warn(f"{where}: {message}", TfwireWarning, stacklevel=2)
+    new_names = renamed({name: name for name in port.info}, options.get("rename"), where)
+    names = {key: new_names[next(iter(link.parameters))] for link in port.links for key in link.weights}
+    tensors = edited(port.state_dict(checkpoint), new_names, options.get("cast"), where)
+    # Transformers refuses a safetensors file whose metadata names another framework.
+    return _Output(names, tensors, {"format": "pt"}, port.layers)
 
 
 def _write_converted(checkpoint: Checkpoint, target: Target, options: ConvertOptions) -> Conversion:
     """Plan the output, refusing what cannot be done, and then write one batch of tensors at a time."""
     where, dropped, dry_run = checkpoint.location, dropped_by(checkpoint, options), options.get("dry_run", False)
-    with_its_graph, layers = GRAPH_KEY not in dropped, []
-    metadata = {
-        name: text for name, text in checkpoint.reader.metadata.items() if name not in (GRAPH_METADATA, KEYS_METADATA)
-    }
+    keeps_graph = GRAPH_KEY not in dropped
     if options.get("to"):
+        if target.format.is_tensorflow:
+            raise UsageError(f"{target.location}: a state dict is written as .safetensors or .npz")
         dropped = portable_keys(checkpoint)[1] | dropped
-    if GRAPH_KEY in checkpoint and not target.format.is_tensorflow:
+    if not target.format.is_tensorflow:
         dropped.setdefault(GRAPH_KEY, "moved to the metadata")
     keys = [key for key in checkpoint if key not in dropped and key != GRAPH_KEY]
     if checkpoint and not keys:
@@ -108,31 +142,27 @@ def _write_converted(checkpoint: Checkpoint, target: Target, options: ConvertOpt
     if options.get("readable_names") and checkpoint.format is not Format.KERAS and not checkpoint.object_graph:
         warnings.warn(f"{where}: has no object graph, so its names stay as they are", TfwireWarning, stacklevel=2)
     if options.get("to"):
-        if target.format.is_tensorflow:
-            raise UsageError(f"{target.location}: a state dict is written as .safetensors or .npz")
-        refuse_problems(port := plan_port(checkpoint, keys, options.get("layers")), where)
-        new_names = renamed({name: name for name in port.info}, options.get("rename"), where)
-        tensors = edited(port.state_dict(checkpoint), new_names, options.get("cast"), where)
-        names = {key: new_names[next(iter(link.parameters))] for link in port.links for key in link.weights}
-        layers, metadata["format"] = port.layers, "pt"
-        for message in port.warnings:
-            warnings.warn(f"{where}: {message}", TfwireWarning, stacklevel=2)
+        output = _for_torch(checkpoint, keys, options)
     elif target.format.is_tensorflow:
-        names, tensors = _for_tensorflow(checkpoint, keys, with_its_graph, options)
-        _refuse_unloadable(checkpoint, target.location, tensors)
+        output = _for_tensorflow(checkpoint, keys, keeps_graph, options)
+        _refuse_unloadable(checkpoint, target.location, output.tensors)
     else:
-        shown = {} if options.get("readable_names") is False else checkpoint.readable_names
-        names = renamed({key: shown.get(key, key) for key in keys}, options.get("rename"), where)
-        tensors = edited(Tensors(checkpoint.reader.info, checkpoint.load), names, options.get("cast"), where)
-        if with_its_graph and checkpoint.object_graph:
-            metadata |= checkpoint.object_graph.as_metadata(names)
-        elif with_its_graph and GRAPH_METADATA in checkpoint.reader.metadata:
-            metadata[GRAPH_METADATA] = ""
-    _refuse_obstacles(target, tensors, names)
+        output = _for_export(checkpoint, keys, keeps_graph, options)
+    _refuse_obstacles(target, output.tensors, output.names)
     if not dry_run:
-        target.write(tensors, metadata=metadata)
-    dropped = {key: dropped[key] for key in checkpoint if key in dropped}
-    return Conversion(str(target.location), target.format, names, dict(tensors.info), dropped, dry_run, layers)
+        target.write(output.tensors, metadata=output.metadata)
+    dropped, info = {key: dropped[key] for key in checkpoint if key in dropped}, dict(output.tensors.info)
+    return Conversion(str(target.location), target.format, output.names, info, dropped, dry_run, list(output.layers))
+
+
+def _do_without_a_damaged_graph(checkpoint: Checkpoint, options: ConvertOptions) -> None:
+    """Names and roles come from the object graph. A user who drops it can still save the tensors that are whole."""
+    try:
+        _ = checkpoint.object_graph
+    except DamagedFileError as error:
+        if not NameFilter(options.get("drop") or ())(GRAPH_KEY):
+            raise DamagedFileError(f"{error}; to go on without the object graph, add --drop {GRAPH_KEY}") from None
+        checkpoint.object_graph = None
 
 
 def write_output(
@@ -143,6 +173,7 @@ def write_output(
     options: ConvertOptions,
 ) -> Conversion:
     """Write a checkpoint as the options say. `inputs` are those that it was made from, which are never replaced."""
+    _do_without_a_damaged_graph(checkpoint, options)
     if (like := options.get("like")) is not None:
         template = open_checkpoint(like, storage_options=storage_options)
         return fill_template(checkpoint, template, inputs, path, storage_options, options)

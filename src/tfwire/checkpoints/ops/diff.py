@@ -11,7 +11,7 @@ from tfwire.checkpoints.checkpoint import open_checkpoint
 from tfwire.checkpoints.formats import Format
 from tfwire.checkpoints.numbers import by_chunk, is_numeric, widened
 from tfwire.checkpoints.object_graph import GRAPH_KEY
-from tfwire.checkpoints.ops.pairing import pair_tensors
+from tfwire.checkpoints.ops.pairing import namings, pair_tensors
 from tfwire.checkpoints.tensors import Array, TensorInfo, batches
 from tfwire.errors import UsageError
 from tfwire.files import PathArg, StorageOptions
@@ -79,14 +79,15 @@ def diff_checkpoints(
         raise UsageError("a tolerance cannot be negative or NaN")
     a, b = (open_checkpoint(path, storage_options=storage_options) for path in (first, second))
     with_graph = a.format.is_tensorflow and b.format.is_tensorflow
-    keys = [{key: key for key in side if with_graph or key != GRAPH_KEY} for side in (a, b)]
-    readable = [{key: side.readable_names[key] for key in own} for side, own in zip((a, b), keys, strict=True)]
-    pairs = pair_tensors([readable[0], keys[0]], [readable[1], keys[1]])
-    # Keras's keys mean nothing to a reader, and nor does one side's key where the other has a different one.
+    ours, theirs = (namings(side, [key for key in side if with_graph or key != GRAPH_KEY]) for side in (a, b))
+    pairs = pair_tensors(ours, theirs)
+    # Tensors are reported by key only where both sides have the same keys, and those are not Keras's positions.
     by_key = Format.KERAS not in (a.format, b.format) and all(key == other for key, other in pairs.items())
-    old_names, new_names = keys if by_key else readable
+    old_names, new_names = (side[1 if by_key else 0] for side in (ours, theirs))
     paired = set(pairs.values())
-    differences = [Difference(new_names[key], "added", None, str(b.info[key])) for key in keys[1] if key not in paired]
+    differences = [
+        Difference(new_names[key], "added", None, str(b.info[key])) for key in new_names if key not in paired
+    ]
     comparable = []
     for key, name in old_names.items():
         old, new = a.info[key], b.info[pairs[key]] if key in pairs else None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from tfwire.checkpoints import numbers
 from tfwire.checkpoints.checkpoint import Checkpoint
 from tfwire.checkpoints.formats import Format
-from tfwire.checkpoints.object_graph import GRAPH_KEY, VARIABLE_SUFFIX
+from tfwire.checkpoints.object_graph import GRAPH_KEY, GRAPH_METADATA, VARIABLE_SUFFIX
 from tfwire.checkpoints.porting.plan import TorchLayer
 from tfwire.checkpoints.tensors import Array, TensorInfo, Tensors
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
@@ -74,6 +74,10 @@ class Conversion:
 
 
 def check_options(options: ConvertOptions, function: str) -> None:
+    # Patterns are looked at more than once, which an iterator would not survive.
+    for name in ("keep", "drop"):
+        if isinstance(patterns := options.get(name), Iterator):
+            options[name] = list(patterns)
     if unknown := options.keys() - ConvertOptions.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
     if options.get("to") not in (None, "torch"):
@@ -98,7 +102,7 @@ def dropped_by(checkpoint: Checkpoint, options: ConvertOptions) -> dict[str, str
     dropped = {}
     if not keep.everything or drop.patterns:
         spelled = {key: spellings(name, key) for key, name in checkpoint.readable_names.items()}
-        if checkpoint.object_graph:
+        if checkpoint.object_graph or GRAPH_METADATA in checkpoint.reader.metadata:
             spelled[GRAPH_KEY] = [GRAPH_KEY]
         for patterns in (keep, drop):
             patterns.require_matches("tensor", (name for names in spelled.values() for name in names), where)

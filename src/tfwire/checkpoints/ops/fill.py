@@ -14,7 +14,7 @@ from tfwire.checkpoints.formats import Format
 from tfwire.checkpoints.formats.recognize import SAVED_MODEL_FILES, variables_of
 from tfwire.checkpoints.object_graph import GRAPH_KEY
 from tfwire.checkpoints.ops.editing import Conversion, ConvertOptions, cast_tensor, dropped_by, renamed
-from tfwire.checkpoints.ops.pairing import pair_tensors
+from tfwire.checkpoints.ops.pairing import namings, pair_tensors
 from tfwire.checkpoints.porting.layouts import BATCH_COUNTER
 from tfwire.checkpoints.porting.links import Link, copied
 from tfwire.checkpoints.porting.plan import plan_port, portable_keys, refusal
@@ -77,13 +77,8 @@ class _Filling:
 
     def _link_by_name(self) -> None:
         source, template = self._source, self._template
-        unchanged = {key: key for key, name in self._names.items() if name == source.readable_names[key]}
-        theirs = [
-            self._names,
-            unchanged,
-            *([{k: source.object_graph.keys[k] for k in unchanged}] if source.object_graph else []),
-        ]
-        pairs = pair_tensors([template.readable_names, {key: key for key in template}], theirs)
+        unrenamed = [key for key, name in self._names.items() if name == source.readable_names[key]]
+        pairs = pair_tensors(namings(template, template), [self._names, *namings(source, unrenamed)])
         fitting = {key for key, other in pairs.items() if template.info[key][:2] == source.info[other][:2]}
         # A part of one optimizer's state is of no use to another.
         takes_state = all(key in fitting for key, role in template.roles.items() if role == "optimizer")
@@ -98,24 +93,18 @@ class _Filling:
         port = plan_port(self._template, weights, options.get("layers"))
         filled, used = self._filled(), {key for link in self.links for key in link.parameters}
         keys = {name: key for key, name in self._names.items() if key not in used}
+        # For an input that is no state dict, torch's names would only confuse the list of problems.
         if not keys.keys() & port.info.keys() and not any(name.endswith(".weight") for name in keys):
             return
         self._problems += port.problems
-        for link in port.links:
-            if not filled.isdisjoint(link.weights):
-                continue
-            if keys.keys() >= link.parameters.keys():
-                self.links.append(
-                    link._replace(parameters={keys[name]: shape for name, shape in link.parameters.items()})
-                )
-            elif link.weights:
-                self._problems += [
-                    f"missing: {name} {list(port.info[name].shape)}" for name in link.parameters if name not in keys
-                ]
-                # It is linked to nothing, so that its weights are not reported as missing a second time.
-                self.links.append(
-                    link._replace(parameters={keys[n]: s for n, s in link.parameters.items() if n in keys})
-                )
+        for link in (link for link in port.links if filled.isdisjoint(link.weights)):
+            given = {keys[name]: shape for name, shape in link.parameters.items() if name in keys}
+            if link.weights:
+                lacking = (name for name in link.parameters if name not in keys)
+                self._problems += [f"missing: {name} {list(link.parameters[name])}" for name in lacking]
+            # A link with missing parameters is kept too, so that its weights are not reported a second time.
+            if link.weights or given:
+                self.links.append(link._replace(parameters=given))
 
     def _misfit(self, link: Link, key: str) -> str | None:
         given = self._source.info[key]

@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeAlias
+
+from tfwire.checkpoints.checkpoint import Checkpoint
+
+# One way of naming tensors: a name for each key.
+Naming: TypeAlias = Mapping[str, str]
 
 
-def pair_tensors(first: Sequence[Mapping[str, str]], second: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """The key in `second` for each key in `first` that has one. Each side gives its ways of naming its keys.
+def namings(checkpoint: Checkpoint, keys: Collection[str]) -> list[Naming]:
+    """The ways in which another file may name these tensors. The readable names come first."""
+    readable = {key: checkpoint.readable_names[key] for key in keys}
+    found: list[Naming] = [readable, {key: key for key in keys}]
+    if graph := checkpoint.object_graph:
+        found.append({key: graph.keys[key] for key in keys})
+        # TensorFlow's names can start with that of the model, which Keras's own files leave out.
+        weights = {key: name.partition("/") for key, name in readable.items() if checkpoint.roles[key] == "model"}
+        if len({scope for scope, _, _ in weights.values()}) == 1:
+            found.append({key: rest for key, (_, _, rest) in weights.items() if rest})
+    return found
+
+
+def pair_tensors(first: Sequence[Naming], second: Sequence[Naming]) -> dict[str, str]:
+    """The key in `second` for each key in `first` that has one.
 
     Keras numbers layers as they are made, so `dense_1` of one file can be `dense_2` of another, and likewise for keys.
-    The two ways that pair the most tensors therefore go first, and on a tie those that are given first.
+    The two namings that pair the most tensors therefore go first, and on a tie those that are given first.
     """
     candidates = []
     for their_names in second:

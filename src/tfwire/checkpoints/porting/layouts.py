@@ -29,8 +29,8 @@ class MisfitError(Exception):
     """The weights are not those of this class."""
 
 
-class InexpressibleError(Exception):
-    """The weights are those of this class, but torch's module cannot compute what the layer does."""
+class UnportableError(Exception):
+    """Torch has no module that computes what a layer does, or the layer's class is open. The message says which."""
 
 
 class Module(NamedTuple):
@@ -38,6 +38,8 @@ class Module(NamedTuple):
     links: Sequence[Link]
     # What the constructor cannot say.
     notes: Sequence[str] = ()
+    # The width of a dense layer's input, or the channels of a convolution's output.
+    width: int = 0
 
 
 def _call(name: str, *arguments: object, **keywords: Any) -> str:
@@ -78,7 +80,7 @@ def _dense(shapes: Shapes, layer: Layer) -> Module:
     inputs, outputs = shape = _shape(shapes, "kernel", 2)
     bias = _bias(shapes, outputs)
     constructor = _call("Linear", inputs, outputs, bias=bool(bias))
-    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], _activation(layer))
+    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], _activation(layer), inputs)
 
 
 def _embedding(shapes: Shapes, layer: Layer) -> Module:
@@ -101,14 +103,14 @@ def _convolution(rank: int, shapes: Shapes, layer: Layer) -> Module:
     *size, inputs, outputs = shape = _shape(shapes, "kernel", rank + 2)
     bias, groups = _bias(shapes, outputs), layer.settings.get("groups") or 1
     constructor, notes = _sliding("Conv", layer, size, inputs * groups, outputs, groups=groups, bias=bool(bias))
-    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], notes)
+    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], notes, outputs)
 
 
 def _transposed(rank: int, shapes: Shapes, layer: Layer) -> Module:
     *size, outputs, inputs = shape = _shape(shapes, "kernel", rank + 2)
     bias = _bias(shapes, outputs)
     constructor, notes = _sliding("ConvTranspose", layer, size, inputs, outputs, bias=bool(bias))
-    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], notes)
+    return Module(constructor, [links.kernel("kernel", "weight", shape), *bias], notes, outputs)
 
 
 def _depthwise(rank: int, shapes: Shapes, layer: Layer, parameter: str = "weight") -> Module:
@@ -116,7 +118,7 @@ def _depthwise(rank: int, shapes: Shapes, layer: Layer, parameter: str = "weight
     *size, inputs, multiplier = shape = _shape(shapes, weight, rank + 2)
     bias = _bias(shapes, outputs := inputs * multiplier)
     constructor, notes = _sliding("Conv", layer, size, inputs, outputs, groups=inputs, bias=bool(bias))
-    return Module(constructor, [links.kernel(weight, parameter, shape, (*size, 1, outputs)), *bias], notes)
+    return Module(constructor, [links.kernel(weight, parameter, shape, (*size, 1, outputs)), *bias], notes, outputs)
 
 
 def _separable(rank: int, shapes: Shapes, layer: Layer) -> Module:
@@ -128,6 +130,7 @@ def _separable(rank: int, shapes: Shapes, layer: Layer) -> Module:
         f"nn.Sequential(OrderedDict(depthwise={first.constructor}, pointwise={second}))",
         [*first.links, links.kernel("pointwise_kernel", "pointwise.weight", shape), *bias],
         first.notes,
+        shape[-1],
     )
 
 
@@ -172,7 +175,7 @@ def _layer_normalization(shapes: Shapes, layer: Layer) -> Module:
     if not (shape := shapes.get("gamma") or shapes.get("beta")):
         raise MisfitError
     if layer.settings.get("rms_scaling"):
-        raise InexpressibleError("torch has no LayerNorm with rms_scaling")
+        raise UnportableError("torch has no LayerNorm with rms_scaling")
     axes, rank = per_axis(layer, "axis", 1, -1), len(layer.input_shape or ())
     is_trailing = sorted(axis - rank if axis >= 0 else axis for axis in axes) == list(range(-len(axes), 0))
     notes = [] if is_trailing else [f"it normalises the axes {list(axes)}, which must come last in torch"]
@@ -207,19 +210,19 @@ def _recurrent(name: str, gates: int, shapes: Shapes, layer: Layer) -> Module:
     if bidirectional := BACKWARD + "kernel" in shapes:
         found += _direction(gates, shapes, BACKWARD, "_reverse")
         if any(shapes.get(BACKWARD + weight) != shapes.get(weight) for weight in ("kernel", "bias")):
-            raise InexpressibleError("its two directions differ in size or bias, which torch's do not")
+            raise UnportableError("its two directions differ in size or bias, which torch's do not")
     if gates == 3:
         # Only a GRU with `reset_after` has two rows of biases.
         reset_after = len(shapes["bias"]) == 2 if "bias" in shapes else settings.get("reset_after")
         if reset_after is None:
-            raise InexpressibleError(
+            raise UnportableError(
                 "the file does not say if this GRU has reset_after; if so, name it GRU(reset_after=True)"
             )
         if not reset_after:
-            raise InexpressibleError("it is a GRU without reset_after, and torch's GRU always resets after the product")
+            raise UnportableError("it is a GRU without reset_after, and torch's GRU always resets after the product")
     activation, gate_activation = settings.get("activation", "tanh"), settings.get("recurrent_activation", "sigmoid")
     if activation not in (("tanh", "relu") if gates == 1 else ("tanh",)) or gate_activation != "sigmoid":
-        raise InexpressibleError(f"torch's {name} lacks its activations ({activation}, {gate_activation})")
+        raise UnportableError(f"torch's {name} lacks its activations ({activation}, {gate_activation})")
     constructor = _call(
         name,
         shapes["kernel"][0],
@@ -261,7 +264,7 @@ def _attention(shapes: Shapes, layer: Layer) -> Module:
     if len(by_weight) != 4 * (1 + has_bias):
         raise MisfitError
     if {keys[1:], values[1:]} != {(heads, depth)} or not heads * depth == width == shapes["attention_output/kernel"][2]:
-        raise InexpressibleError(
+        raise UnportableError(
             f"nn.MultiheadAttention needs heads x key_dim ({heads} x {depth}) to equal the width of query ({width}) "
             "and output, and value_dim to equal key_dim; name the layer AttentionProjections to get four nn.Linear"
         )
@@ -314,7 +317,7 @@ def lay_out(keras_class: str, shapes: Shapes, layer: Layer) -> Module:
         module = LAYOUTS[keras_class](shapes, layer)
     except (TypeError, ValueError, LookupError, ArithmeticError):
         # The settings come from a file or from the user, and can be anything.
-        raise InexpressibleError(f"its settings are not those of a {keras_class}") from None
+        raise UnportableError(f"its settings are not those of a {keras_class}") from None
     if {weight for link in module.links for weight in link.weights} != shapes.keys():
         raise MisfitError
     return module
