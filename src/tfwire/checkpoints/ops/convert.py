@@ -17,7 +17,7 @@ from tfwire.checkpoints.porting.plan import TorchLayer, plan_port, portable_keys
 from tfwire.checkpoints.save import Target, with_graph
 from tfwire.checkpoints.saved_model import is_variables_prefix, saved_model_of
 from tfwire.checkpoints.tensors import Tensors
-from tfwire.errors import DamagedFileError, TfwireError, TfwireWarning, UsageError
+from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
 from tfwire.files import Location, PathArg, StorageOptions
 from tfwire.names import NameFilter
 from tfwire.units import first_few, plural
@@ -159,7 +159,9 @@ def _do_without_a_damaged_graph(checkpoint: Checkpoint, options: ConvertOptions)
     """Names and roles come from the object graph. A user who drops it can still save the tensors that are whole."""
     try:
         _ = checkpoint.object_graph
-    except DamagedFileError as error:
+    except AccessError:
+        raise
+    except TfwireError as error:
         if not NameFilter(options.get("drop") or ())(GRAPH_KEY):
             raise DamagedFileError(f"{error}; to go on without the object graph, add --drop {GRAPH_KEY}") from None
         checkpoint.object_graph = None
