@@ -73,13 +73,13 @@ def run(folder):
     np.testing.assert_equal(loaded, tensors)
     figure("30 ms latency: a checkpoint of 500 tensors, 100 MB", seconds, "s")
 
-    local = write_scalars(folder / "archived", 20, 2_000_000, tag_names(10))
+    local = write_scalars(folder / "archived", 20, 500_000, tag_names(10))
     for scheme, kind in (("zip", "zip"), ("tar", "tar"), ("tar", "gztar")):
         archive = shutil.make_archive(local, kind, local)
         seconds, table = best(lambda url=f"{scheme}://::{archive}": tfwire.read_scalars(url))
         unpacking, expected = best(lambda archive=archive: unpack_and_read(archive, folder / "unpacked"))
         assert table == expected
-        versus(f"2,000,000 points in a {kind} archive", seconds, "unpacking it first", unpacking)
+        versus(f"500,000 points in a {kind} archive", seconds, "unpacking it first", unpacking)
 
     logdir, threads = write_scalars(folder / "worker", 8, 4_000_000, tag_names(50)), LocalLocation.concurrency
     LocalLocation.concurrency = 1

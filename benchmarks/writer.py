@@ -1,4 +1,4 @@
-"""SummaryWriter against torch's and tensorboardX's: the same calls, timed from the constructor to the end of `close`."""
+"""SummaryWriter against torch's and tensorboardX's: the same calls, from the constructor to the end of `close`."""
 
 import contextlib
 import importlib.util

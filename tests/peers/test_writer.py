@@ -47,6 +47,7 @@ CALLS = {
     "add_scalar": lambda w: (
         w.add_scalar("a b/é", 0.1, 1, 5.0),
         w.add_scalar("zero", 0),
+        w.add_scalar(b"encoded", 1),
         w.add_scalar("text", "2.5", 3.7),
         w.add_scalar("huge", 1e300, -3, walltime=0),
         w.add_scalar("grad", torch.ones(1, 1, requires_grad=True) * 3, torch.tensor(4)),
@@ -81,6 +82,7 @@ CALLS = {
     ),
     "add_image_with_boxes": lambda w: (
         w.add_image_with_boxes("plain", IMAGES[0, :3], BOXES, 1),
+        w.add_image_with_boxes("scored", IMAGES[0, :3], np.c_[BOXES, SCORES[:3]]),
         w.add_image_with_boxes("named", IMAGES[0, :1], torch.tensor(BOXES), labels=["Cat", "dog 0.9", "x"]),
     ),
     "add_figure": lambda w: (w.add_figure("one", chart(), 1), w.add_figure("two", [chart(), chart()])),
@@ -97,7 +99,7 @@ CALLS = {
         w.add_mesh("mesh", POINTS, POINTS * 255, (POINTS * 5).int(), {"b": 1, "a": {"c": 2}}, 1),
     ),
     "add_custom_scalars": lambda w: w.add_custom_scalars(
-        {"c": {"t": ["Multiline", ["a", "b"]], "u": ["Margin", ["a", "b", "c"]]}, "d": {}}
+        {"c": {"t": ["Multiline", ["a", "b"]], "u": ["Margin", ["a", "b", "c"]]}, "d": {"v": ["multiline", ["a"]]}}
     ),
     "add_custom_scalars_multilinechart": lambda w: w.add_custom_scalars_multilinechart(["a", "b"]),
     "add_custom_scalars_marginchart": lambda w: w.add_custom_scalars_marginchart(["a", "b", "c"], "x", "y"),

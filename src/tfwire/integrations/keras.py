@@ -14,7 +14,7 @@ import numpy as np
 
 from tfwire.errors import UsageError
 from tfwire.events.writer import SummaryWriter
-from tfwire.files import PathArg, StorageOptions, locate
+from tfwire.files import PathArg, locate
 from tfwire.integrations._shared import flush_if_local, leave_out, torch_rank
 from tfwire.protos import DT_STRING, Summary, SummaryMetadata, TensorProto
 
@@ -55,7 +55,7 @@ class Callback(keras.callbacks.Callback):
         write_graph: Log the layers of a Sequential or Functional model, for TensorBoard's Graphs tab.
         write_steps_per_second: Log the speed as well.
         update_freq: Also log the training metrics after each "batch", or every so many batches.
-        flush_secs, storage_options: As for `tfwire.SummaryWriter`.
+        flush_secs: For a URL, the seconds that a record may wait.
     """
 
     def __init__(
@@ -67,7 +67,6 @@ class Callback(keras.callbacks.Callback):
         write_steps_per_second: bool = False,
         update_freq: int | Literal["epoch", "batch"] = "epoch",
         flush_secs: float = 120,
-        storage_options: StorageOptions = None,
     ) -> None:
         super().__init__()
         every = {"epoch": 0, "batch": 1}.get(str(update_freq), update_freq)
@@ -77,13 +76,13 @@ class Callback(keras.callbacks.Callback):
         self.write_steps_per_second, self._every = write_steps_per_second, every
         # Unless batches are logged, Keras need not wait for each batch's results before it starts the next.
         self.async_safe = not every
-        self._flush_secs, self._storage_options = flush_secs, storage_options
+        self._flush_secs = flush_secs
         self._writers: dict[str, SummaryWriter] = {}
         self._is_first, self._is_fitting, self._batches = True, False, 0
 
     def _writer(self, run: str) -> SummaryWriter:
         if run not in self._writers:
-            folder = locate(self.log_dir, self._storage_options) / run
+            folder = locate(self.log_dir) / run
             self._writers[run] = SummaryWriter(folder, flush_secs=self._flush_secs)
         return self._writers[run]
 

@@ -32,17 +32,17 @@ class OutputFormat(KVWriter):
         model.set_logger(Logger(None, [OutputFormat("runs", "PPO")]))
 
     Without `name`, the files go into `folder` itself. With it they go into `<folder>/<name>_<number>`, as for
-    `tb_log_name`: a new folder or, with `resume`, the latest. `writer` is the `tfwire.SummaryWriter`, which gets any
-    further keyword arguments. It is None on every rank of a torch process group but the first.
+    `tb_log_name`: a new folder or, with `resume`, the latest. `writer` is the `tfwire.SummaryWriter`.
+    It is None on every rank of a torch process group but the first.
     """
 
     def __init__(
-        self, folder: PathArg, name: str | None = None, *, resume: bool = False, **writer_options: Any
+        self, folder: PathArg, name: str | None = None, *, resume: bool = False, flush_secs: float = 120
     ) -> None:
         self.writer: SummaryWriter | None = None
         if torch_rank() == 0:
-            place = locate(folder, writer_options.get("storage_options"))
-            self.writer = SummaryWriter(_numbered(place, name, resume) if name else folder, **writer_options)
+            place = locate(folder)
+            self.writer = SummaryWriter(_numbered(place, name, resume) if name else place, flush_secs=flush_secs)
 
     def write(self, key_values: Mapping[str, Any], key_excluded: Mapping[str, Any], step: int = 0) -> None:
         if not (writer := self.writer):

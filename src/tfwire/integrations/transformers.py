@@ -27,21 +27,20 @@ class Callback(TrainerCallback):
         trainer = Trainer(model, arguments, callbacks=[Callback()], ...)
 
     `log_dir` is by default the variable `TENSORBOARD_LOGGING_DIR`, or else `<output_dir>/runs/<date>_<host>`.
-    `writer` is the `tfwire.SummaryWriter`, which gets any further keyword arguments. It is None until something is
-    logged, and on every process but the first.
+    `writer` is the `tfwire.SummaryWriter`. It is None until something is logged, and on every process but the first.
     """
 
-    def __init__(self, log_dir: str | os.PathLike[str] | None = None, **writer_options: Any) -> None:
+    def __init__(self, log_dir: str | os.PathLike[str] | None = None, *, flush_secs: float = 120) -> None:
         self.log_dir = log_dir or os.environ.get("TENSORBOARD_LOGGING_DIR")
         self.writer: SummaryWriter | None = None
-        self._writer_options = writer_options
+        self._flush_secs = flush_secs
         self._trials = 0
 
     def _open(self, arguments: Any, *trial: str) -> SummaryWriter:
         # Before version 5, transformers has the folder among its arguments.
         given = self.log_dir or getattr(arguments, "logging_dir", None)
         folder = os.path.join(given or os.path.join(arguments.output_dir, dated_folder()), *trial)
-        self.writer = SummaryWriter(folder, **self._writer_options)
+        self.writer = SummaryWriter(folder, flush_secs=self._flush_secs)
         return self.writer
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
