@@ -1,9 +1,10 @@
 """Read, write and explain the protobuf files of a training run, without TensorFlow.
 
-    events/       TensorBoard logs: read_scalars and its siblings, SummaryWriter
-    checkpoints/  open_checkpoint, save_checkpoint
-    memory/       read_memory
-    protos/       TensorFlow's messages, to_numpy, to_tensor_proto
+    Logs         read_scalars and its siblings, compare_runs, serve, SummaryWriter
+    Checkpoints  open_checkpoint, save_checkpoint, convert_checkpoint
+    Data sets    read_examples, open_examples, write_examples
+    Memory       read_memory, record_memory
+    Messages     tfwire.protos, to_numpy, to_tensor_proto
 
 Each name is imported on first use, so that `import tfwire` loads no heavy library.
 """
@@ -24,6 +25,7 @@ _EXPORTS = {
     "events.live.follow": "follow_scalars",
     "events.analysis.overview": "Overview summarize_logs",
     "events.rewrite.logs": "rewrite_logs",
+    "events.rewrite.editor": "Rewritten",
     "events.verify": "verify_logs",
     "events.analysis.compare": "compare_runs",
     "events.analysis.diff": "LogDifferences diff_logs",
@@ -34,7 +36,7 @@ _EXPORTS = {
     "datasets.source": "SchemaError",
     "datasets.summary": "summarize_examples verify_examples",
     "export.examples": "export_examples",
-    "views.web.server": "serve",
+    "views.web.server": "Server serve",
     "events.writer": "SummaryWriter",
     "checkpoints.checkpoint": "Checkpoint list_variables load_variable open_checkpoint",
     "checkpoints.tensors": "TensorInfo",
@@ -51,12 +53,12 @@ _EXPORTS = {
     "memory.compare": "compare_memory",
     "memory.recording": "record_memory",
     "export.pipeline": "export_logs",
-    "verification": "verify_path",
+    "verification": "Verdict verify_path",
     "export.tables": "write_table",
     "export.media": "write_graphs write_media",
     "export.dataset": "export_dataset",
     "views.figures.notebook": "plot_scalars",
-    "views.web.report": "write_report",
+    "views.web.report": "Report write_report",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -42,6 +42,7 @@ from tfwire.events.live.follow import follow_scalars as follow_scalars
 from tfwire.events.raw import read_events as read_events
 from tfwire.events.raw import read_graphs as read_graphs
 from tfwire.events.raw import read_records as read_records
+from tfwire.events.rewrite.editor import Rewritten as Rewritten
 from tfwire.events.rewrite.logs import rewrite_logs as rewrite_logs
 from tfwire.events.runs import list_runs as list_runs
 from tfwire.events.scalars import read_scalars as read_scalars
@@ -71,8 +72,11 @@ from tfwire.protos.tensors import to_shape as to_shape
 from tfwire.protos.tensors import to_shape_proto as to_shape_proto
 from tfwire.protos.tensors import to_tensor_proto as to_tensor_proto
 from tfwire.records.damage import Damage as Damage
+from tfwire.verification import Verdict as Verdict
 from tfwire.verification import verify_path as verify_path
 from tfwire.views.figures.notebook import plot_scalars as plot_scalars
 from tfwire.views.figures.paper import plot_figure as plot_figure
+from tfwire.views.web.report import Report as Report
 from tfwire.views.web.report import write_report as write_report
+from tfwire.views.web.server import Server as Server
 from tfwire.views.web.server import serve as serve

@@ -82,9 +82,15 @@ def test_control_characters_do_not_reach_a_terminal(command, tmp_path):
 def test_what_lies_deeper_is_mentioned_and_can_be_chosen(cli):
     examples = Path(__file__).parents[2] / "examples"
     notes = cli("show", examples).err
-    assert "a checkpoint (checkpoint/ckpt-300)" in notes and "a memory record (memory.log.gz)" in notes
-    assert cli("show", examples, "--as", "checkpoint").out == cli("show", examples / "checkpoint").out
+    assert "2 checkpoints (model.keras, checkpoint/ckpt-300)" in notes and "a memory record (memory.log.gz)" in notes
+    assert str(examples / "model.keras") in cli("show", examples, "--as", "checkpoint").out
     assert cli("show", examples, "--as", "memory").out == cli("show", examples / "memory.log.gz").out
+
+
+def test_the_only_checkpoint_below_is_shown(cli, tmp_path):
+    logs.write(tmp_path / "logs", logs.curve("loss", [1]))
+    tfwire.save_checkpoint(tmp_path / "deep" / "er" / "ckpt", {"weights": [1.0]})
+    assert cli("show", tmp_path, "--as", "checkpoint").out == cli("show", tmp_path / "deep" / "er" / "ckpt").out
 
 
 def test_several_checkpoints_are_listed_by_their_latest(cli, tmp_path):
