@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+import tfwire
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PEERS = "torch|tensorflow|keras|lightning|transformers|stable_baselines3|tbparse|pandas"
 NEEDS_PEERS = re.compile(rf"^\s*(import|from) ({PEERS})\b", re.MULTILINE)
 
@@ -48,3 +50,8 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+
+
+def test_the_reference_has_every_public_name():
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    assert set(tfwire.__all__) - named == set()

@@ -56,7 +56,7 @@ _EXPORTS = {
     "verification": "Verdict verify_path",
     "export.tables": "write_table",
     "export.media": "write_graphs write_media",
-    "export.dataset": "export_dataset",
+    "export.cluster": "export_dataset",
     "views.figures.notebook": "plot_scalars",
     "views.web.report": "Report write_report",
 }

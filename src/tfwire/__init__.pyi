@@ -56,7 +56,7 @@ from tfwire.events.summaries import read_text as read_text
 from tfwire.events.summaries import scan_summaries as scan_summaries
 from tfwire.events.verify import verify_logs as verify_logs
 from tfwire.events.writer import SummaryWriter as SummaryWriter
-from tfwire.export.dataset import export_dataset as export_dataset
+from tfwire.export.cluster import export_dataset as export_dataset
 from tfwire.export.examples import export_examples as export_examples
 from tfwire.export.media import write_graphs as write_graphs
 from tfwire.export.media import write_media as write_media
