@@ -1,6 +1,8 @@
 """Choosing and grouping runs, and their table, with values checked against `compare` and `export`."""
 
 import json
+import random
+import re
 import warnings
 
 import numpy as np
@@ -49,6 +51,21 @@ def test_the_filter_governs_the_list_the_charts_and_the_table(served, query, pla
 )
 def test_a_wrong_filter_says_why(served, query, message):
     assert message in served.type("Filter runs", query).page.locator("aside [role=status]").inner_text()
+
+
+def test_any_filter_gives_runs_or_one_of_our_messages(served):
+    words = [*"()<>=~!\"'*?[]\\^$|:/, ", "!=", "and", "or", "not", "seed", "loss:min", "name", "0", "1e-3", "é"]
+    rng = random.Random(0)
+    queries = [rng.choice(["", " "]).join(rng.choices(words, k=rng.randint(1, 7))) for _ in range(300)]
+    type_each = """(box, queries) => queries.map((query) => {
+        box.value = query;
+        box.dispatchEvent(new Event("input"));
+        return document.querySelector("aside [role=status]").textContent;
+    })"""
+    messages = served.page.get_by_label("Filter runs").evaluate(type_each, queries)
+    ours = r"|.* is not (finished|opened|closed|a number)\.|Expected a name .*|No hyperparameter or tag .*"
+    assert [message for message in messages if not re.fullmatch(ours, message)] == []
+    assert 50 < messages.count("") < 280
 
 
 def test_a_run_keeps_its_colour(served):

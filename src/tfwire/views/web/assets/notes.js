@@ -5,11 +5,11 @@ import { follow } from "./base/updates.js";
 import { store } from "./data/store.js";
 
 const KEYS = [
-  ["1 to 9", "Go to a tab"],
+  ["1 to 8", "Go to a tab"],
   ["/", "Search tags"],
   ["f", "Filter runs"],
   ["Drag", "Zoom; a tall drag zooms y too"],
-  ["Ctrl + wheel, + and −", "Zoom in and out"],
+  ["Ctrl + wheel", "Zoom; so do + and −"],
   ["Double-click, 0", "Reset the zoom"],
   ["← →, Home, End", "Read the values of the chart in focus"],
   ["Shift + ← →", "Move the zoomed range"],

@@ -91,13 +91,15 @@ function cellsOf({ x, thinned, curves }, { curve, at }) {
 export function reader(element, chart, field) {
   /** What the table shows, while the pointer is over this chart. @type {Reading[] | null} */
   let listed = null;
+  /** The line under the pointer, where there are too many to follow it by eye. @type {Reading["curve"] | null} */
+  let picked = null;
   /** @param {Reading} reading */
   const placeOf = ({ curve, at }) => ({ x: field.x.at(curve.x[at]), y: field.y.at(curve.y[at]) });
 
   /** @param {Point | null} place */
   function point(place) {
     if (!place) {
-      listed = null;
+      listed = picked = null;
       return pointAt({ x: null });
     }
     const across = Math.max(field.left, Math.min(field.right, place.x));
@@ -109,6 +111,7 @@ export function reader(element, chart, field) {
     );
     all.sort((a, b) => distanceOf(field, inside, a) - distanceOf(field, inside, b));
     listed = all.slice(0, MOST_ROWS).sort((a, b) => b.curve.y[b.at] - a.curve.y[a.at] || 0);
+    picked = all.length > MOST_ROWS ? closest.curve : null;
     const wall = chart.x === "wall" ? undefined : closest.curve.wall?.[closest.at];
     const others = all.length > MOST_ROWS && `${plural(all.length - MOST_ROWS, "more line")} further from the pointer`;
     showTip(
@@ -126,9 +129,9 @@ export function reader(element, chart, field) {
 
   /** @param {import("../plot/pens.js").Pen} pen */
   function overlay(pen) {
-    const stressed = chart.curves.filter(({ owner }) => owner.name === pointer.owner);
-    if (pointer.owner !== null && chart.curves.length > stressed.length) {
-      pen.area(outline(widened(field, 3)), ink("card"), 0.78);
+    const stressed = picked ? [picked] : chart.curves.filter(({ owner }) => owner.name === pointer.owner);
+    if (picked || (pointer.owner !== null && chart.curves.length > stressed.length)) {
+      pen.area(outline(widened(field, 3)), ink("card"), picked ? 0.55 : 0.78);
       pen.within(widened(field, 3), () => {
         for (const curve of stressed) drawStressed(pen, curve, field);
       });
