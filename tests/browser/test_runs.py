@@ -66,6 +66,7 @@ def test_any_filter_gives_runs_or_one_of_our_messages(served):
     ours = r"|.* is not (finished|opened|closed|a number)\.|Expected a name .*|No hyperparameter or tag .*"
     assert [message for message in messages if not re.fullmatch(ours, message)] == []
     assert 50 < messages.count("") < 280
+    served.type("Filter runs", "seed0").page.wait_for_url("**#runs=seed0")
 
 
 def test_a_run_keeps_its_colour(served):
@@ -183,7 +184,8 @@ def sweep_logs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     for number in range(RUNS):
         events = [logs.scalar("val_loss", step, 1 + abs(number - WINNER - 0.25) - step / 2) for step in range(2)]
-        logs.write(folder / name_of(number), [logs.hparams(lr=number + 1), *events, logs.scalar("lr", 0, -number)])
+        hparams = logs.hparams(lr=number + 1, parity=number % 2)
+        logs.write(folder / name_of(number), [hparams, *events, logs.scalar("lr", 0, -number)])
     return folder
 
 
@@ -196,6 +198,10 @@ def sweep(open_viewer, sweep_logs, source):
 def test_all_of_two_thousand_runs_are_drawn_in_natural_order_under_short_names(sweep):
     assert sweep.show().card("val_loss").get_attribute("data-points") == str(2 * RUNS)
     assert listed(sweep)[:12] == [f"…trial_{number}…" for number in range(12)]
+
+
+def test_a_large_group_leaves_room_for_the_others(sweep):
+    assert sweep.show(group=["parity"]).texts("aside .group > .soft") == ["n=1000", "n=1000"]
 
 
 def test_the_table_sorts_all_runs(sweep):

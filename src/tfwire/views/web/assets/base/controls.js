@@ -166,7 +166,7 @@ export class Limit {
       Limit.raised++;
       update();
     };
-    const text = `Show more (${formatCount(this.count)} of ${formatCount(total)} ${nouns})`;
+    const text = `Show more of ${formatCount(total)} ${nouns}`;
     return total > this.count && h("button.more", { onclick, "data-key": `more ${nouns}` }, text);
   }
 }

@@ -29,7 +29,7 @@ function section(title) {
       button.setAttribute("aria-expanded", String(isOpen));
       count.textContent = formatCount(cards.length);
       fill(grid, [...made.values()]);
-      fill(element, title && heading, isOpen && [grid, limit.button(cards.length, `in ${title || "all"}`)]);
+      fill(element, title && heading, isOpen && [grid, limit.button(cards.length, "tags")]);
       return element;
     },
   };

@@ -115,6 +115,15 @@ export function addressWith(changes) {
   return `#${new URLSearchParams(fields)}`.replace(/%2F|%3A|%2C/g, decodeURIComponent);
 }
 
+/**
+ * A link or Back that was followed in the meantime wins.
+ * @param {string} from
+ * @param {string} to
+ */
+function replaceAddress(from, to) {
+  if ((location.hash || "#") === from) history.replaceState(null, "", to);
+}
+
 let gesture = { names: "", time: 0, timer: 0 };
 
 /**
@@ -128,8 +137,9 @@ export function setView(changes, gradual = false) {
   clearTimeout(gesture.timer);
   gesture = { names, time: performance.now(), timer: 0 };
   // Browsers refuse a page that rewrites its address many times a second.
-  if (continues) gesture.timer = setTimeout(() => history.replaceState(null, "", addressWith({})), 120);
-  else if (addressWith({}) !== (location.hash || "#")) history.pushState(null, "", addressWith({}));
+  const [from, to] = [location.hash || "#", addressWith({})];
+  if (continues) gesture.timer = setTimeout(() => replaceAddress(from, to), 120);
+  else if (to !== from) history.pushState(null, "", to);
   update();
 }
 

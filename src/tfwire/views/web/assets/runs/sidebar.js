@@ -67,22 +67,30 @@ function item({ name, short }, runs, kind, remark) {
   return h(`div.item.${kind}`, pointsAt(line), h("label.row", runSwitch(runs, name), label(short, name)), only, remark);
 }
 
+/**
+ * The groups share the room for runs, so that a large one does not push the others out of the list.
+ * @param {number} room
+ */
+function groupItems(room) {
+  const groups = groupsOf(listedRuns()).slice(0, room);
+  const counts = new Map(owners().map(({ name, n }) => [name, n]));
+  const share = listedRuns().length <= room ? room : Math.floor(room / 4 / groups.length);
+  return groups.map((group) => [
+    item(group, group.runs, "group", h("span.soft", `n=${counts.get(group.name) ?? 0}`)),
+    group.runs.slice(0, share).map((run) => item(namedRun(run), [run], "member")),
+  ]);
+}
+
 function runList() {
   const limit = new Limit(100);
 
   /** @param {HTMLElement} element */
   function refresh(element) {
-    const groups = grouping() ? groupsOf(listedRuns()) : null;
-    const shown = new Set((groups?.flatMap(({ runs }) => runs) ?? listedRuns()).slice(0, limit.count));
-    const counts = new Map(owners().map(({ name, n }) => [name, n]));
-    const items = groups
-      ? groups
-          .filter(({ runs }) => shown.has(runs[0]))
-          .map((group) => [
-            item(group, group.runs, "group", h("span.soft", `n=${counts.get(group.name) ?? 0}`)),
-            group.runs.filter((run) => shown.has(run)).map((run) => item(namedRun(run), [run], "member")),
-          ])
-      : [...shown].map((run) => item(namedRun(run), [run], "run"));
+    const items = grouping()
+      ? groupItems(limit.count)
+      : listedRuns()
+          .slice(0, limit.count)
+          .map((run) => item(namedRun(run), [run], "run"));
     fill(element, items, limit.button(listedRuns().length, "runs"));
     // An item that is replaced under the pointer never reports that it was left.
     if (pointer.owner !== null) pointAt({ owner: null });
