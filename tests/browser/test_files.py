@@ -14,7 +14,7 @@ def opened(viewer, tab, **view):
 
 
 def test_a_checkpoint(demo):
-    scopes = opened(demo, "checkpoints").card("Size by name scope")
+    scopes = opened(demo, "checkpoints", file="checkpoint/ckpt-300").card("Size by name scope")
     assert {"model", "optimizer", "conv3"} <= set(scopes.locator("button > :first-child").all_inner_texts())
     scopes.get_by_title("model/encoder:").click()
     assert scopes.locator("button > :first-child").first.inner_text() == "model/encoder"
