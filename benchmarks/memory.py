@@ -30,14 +30,14 @@ def step(x):
     model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
 
 def tiny_ops(x=tf.ones(8)):
-    for _ in range(10_000):
+    for _ in range(5_000):
         x = tf.nn.relu(x + x)
 
 function, batch = tf.function(step), tf.constant(x)
 for name, work in {
-    "eager training": lambda: [step(batch) for _ in range(30)],
-    "tf.function": lambda: [function(batch) for _ in range(60)],
-    "Keras fit": lambda: model.fit(x, y, epochs=6, verbose=0),
+    "eager training": lambda: [step(batch) for _ in range(15)],
+    "tf.function": lambda: [function(batch) for _ in range(30)],
+    "Keras fit": lambda: model.fit(x, y, epochs=3, verbose=0),
     "only tiny eager ops": tiny_ops,
 }.items():
     start = time.perf_counter()
@@ -91,7 +91,7 @@ def logs(folder):
     _, padded = command(TFWIRE, "memory", path, repeat=1)
     figure(f"  peak memory, {path.stat().st_size / 1e6:,.0f} MB with no more allocations", padded / 1e6, "MB")
 
-    for name, eager, steps in (("function", False, 530), ("eager", True, 720)):
+    for name, eager, steps in (("function", False, 160), ("eager", True, 220)):
         lines, peak = write_log(path, train(Run(), steps, 100, leak, eager, marked=True))
         seconds, trace = best(lambda: tfwire.read_memory(path))
         check(trace, peak, ["Conv2D" if eager else "model/block_0/conv"])
