@@ -53,6 +53,7 @@ def test_random_access(numbered, compression, monkeypatch):
     numbers = random.Random(0).choices(range(200), k=40)
     assert len(data) == 200
     assert [data[number]["tokens"].tolist() for number in numbers] == [[n] * (n % 4) for n in numbers]
+    assert [row["id"] for row in data] == list(range(200))
     assert pickle.loads(pickle.dumps(data))[-1]["id"] == 199
     assert data[numbers]["id"].tolist() == data.take(np.array(numbers))["id"].to_pylist() == numbers
     assert (data[48:53]["id"].tolist(), data[[]]["id"].tolist()) == ([48, 49, 50, 51, 52], [])

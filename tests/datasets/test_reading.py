@@ -1,5 +1,6 @@
 import gc
 import gzip
+import json
 import os
 import threading
 import zlib
@@ -7,10 +8,11 @@ import zlib
 import fsspec
 import pyarrow as pa
 import pytest
+from google.protobuf.json_format import ParseDict
 
 import tfwire
 from tests.datasets.arbitrary import write
-from tfwire.datasets import shards
+from tfwire.datasets import decode, shards
 from tfwire.errors import DamagedFileError, LimitError, UsageError
 from tfwire.protos import Example, SequenceExample
 from tfwire.wire.records import frame, header
@@ -31,7 +33,9 @@ def until_error(path, error=DamagedFileError, **options):
 
 def test_absent_and_empty_differ(tmp_path):
     lists = [{"x": {"int64_list": {"value": [1, 2]}}}, {"x": {"int64_list": {}}}, {"x": {}}, {}]
-    table = tfwire.read_examples(write(tmp_path / "a", [Example(features={"feature": one}) for one in lists]))
+    table = tfwire.read_examples(
+        write(tmp_path / "a", [ParseDict({"features": {"feature": one}}, Example()) for one in lists])
+    )
     assert table.schema == pa.schema({"x": pa.list_(pa.int64())})
     assert table["x"].to_pylist() == [[1, 2], [], None, None]
 
@@ -121,9 +125,8 @@ def test_columns_by_name_and_glob(tmp_path):
 
 def test_a_feature_list_with_the_name_of_a_context_feature(tmp_path):
     one = {"int64_list": {"value": [1]}}
-    message = SequenceExample(
-        context={"feature": {"x": one}}, feature_lists={"feature_list": {"x": {"feature": [one, {}]}}}
-    )
+    steps = {"feature_list": {"x": {"feature": [one, {}]}}}
+    message = ParseDict({"context": {"feature": {"x": one}}, "feature_lists": steps}, SequenceExample())
     assert tfwire.read_examples(write(tmp_path / "a", [message])).to_pylist() == [
         {"feature_lists/x": [[1], None], "x": [1]}
     ]
@@ -175,6 +178,41 @@ def test_a_compressed_stream_that_ends_badly(numbered, compression, cut, cause):
 def test_a_file_that_is_something_else(tmp_path):
     (tmp_path / "a.tfrecord").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12345\n")
     assert "LFS" in until_error(tmp_path)[1]
+
+
+def test_too_many_features_are_refused(tmp_path, monkeypatch):
+    files = tfwire.write_examples([{f"x{number}": 1} for number in range(30)], tmp_path / "x")
+    for limit, message in (
+        ("MOST_CELLS", "30 neighbouring records have 30"),
+        ("MOST_FEATURES", "more than 20 features"),
+    ):
+        monkeypatch.setattr(decode, limit, 20)
+        with pytest.raises(LimitError, match=message):
+            tfwire.read_examples(files)
+
+
+def tfds_folder(folder, rows, features):
+    tfwire.write_examples(rows, folder / "x-train.tfrecord-00000-of-00001")
+    (folder / "features.json").write_text(features if isinstance(features, str) else json.dumps(features))
+    (folder / "dataset_info.json").write_text("{}")
+    return folder
+
+
+@pytest.mark.parametrize(("size", "message"), [(3, "does not have 3 bytes"), (2**30, "more than the limit")])
+def test_an_encoded_tensor_unpacks_only_to_its_shape(tmp_path, size, message):
+    tensor = {"tensor": {"shape": {"dimensions": [size]}, "dtype": "uint8", "encoding": "zlib"}}
+    features = {"featuresDict": {"features": {"x": {"sequence": {"feature": tensor}}}}}
+    with pytest.raises(tfwire.SchemaError, match=f"record 0: feature 'x' .*{message}"):
+        tfwire.read_examples(tfds_folder(tmp_path, {"x": [[zlib.compress(bytes(10**6))] * 3]}, features))
+
+
+def test_a_description_that_cannot_be_used(tmp_path):
+    older = tfds_folder(tmp_path / "a", {"x": [1]}, {"type": "tensorflow_datasets.FeaturesDict", "content": {}})
+    assert tfwire.read_examples(older).to_pylist() == [{"x": [1]}]
+    assert "left raw" in tfwire.summarize_examples(older)["notes"][0]
+    with pytest.raises(DamagedFileError, match=r"features\.json: is not as TFDS writes it"):
+        tfwire.read_examples(tfds_folder(tmp_path / "b", {"x": [1]}, "{"))
+    assert len(tfwire.read_examples(tmp_path / "b", schema={"x": "int64"})) == 1
 
 
 def test_decompression_has_a_limit(tmp_path):

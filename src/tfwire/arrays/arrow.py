@@ -28,7 +28,7 @@ def _bitmap(flags: NDArray[np.bool_] | None) -> pa.Buffer | None:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def _dtype(type_: pa.DataType) -> np.dtype[Any]:
+def numpy_dtype(type_: pa.DataType) -> np.dtype[Any]:
     if type_ == pa.bool_():
         return np.dtype(bool)
     kind = "f" if pa.types.is_floating(type_) else "u" if pa.types.is_unsigned_integer(type_) else "i"
@@ -47,7 +47,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         array = combine(array)
     if array.type == pa.bool_():
         return to_numpy(cast(array, pa.uint8())).view(bool)
-    return np.frombuffer(array.buffers()[1] or b"", _dtype(array.type), array.offset + len(array))[array.offset :]
+    return np.frombuffer(array.buffers()[1] or b"", numpy_dtype(array.type), array.offset + len(array))[array.offset :]
 
 
 def combine(column: pa.ChunkedArray) -> pa.Array:
@@ -116,9 +116,9 @@ def from_python(items: Sequence[Any], type_: pa.DataType) -> pa.Array:
         if type_.value_type == pa.string():
             values = strings(list(chain.from_iterable(present)))
         else:
-            values = from_numpy(np.concatenate(present or [[]], dtype=_dtype(type_.value_type), casting="unsafe"))
+            values = from_numpy(np.concatenate(present or [[]], dtype=numpy_dtype(type_.value_type), casting="unsafe"))
         return lists(values, sizes, valid)
-    numbers = np.zeros(len(items), _dtype(type_))
+    numbers = np.zeros(len(items), numpy_dtype(type_))
     numbers[valid] = present
     return from_numpy(numbers, valid)
 

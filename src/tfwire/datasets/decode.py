@@ -209,13 +209,15 @@ class _Decoder:
         matched, names, others = set[bytes](), dict[bytes, int](), list[tuple[Index, Spans, Index]]()
         if (rows[1:] == rows[:-1]).any():
             return False
+        # Once the records differ in a round, the next is unlikely to have one name, and is not tried.
+        in_step = True
         for found in rounds_of(contexts, rows, ENTRY):
             if found is None:
                 return False
             owners, entries = found
             # A round has a record several times where the scanner takes many steps at once.
-            is_column = owners is rows or (owners[1:] != owners[:-1]).all()
-            if len(owners) == self.size and is_column and (name := self._add_matched(owners, entries)) is not None:
+            is_column = len(owners) == self.size and (owners is rows or (owners[1:] != owners[:-1]).all())
+            if in_step and is_column and (name := self._add_matched(owners, entries)) is not None:
                 if name in matched:
                     return False
                 matched.add(name)
@@ -223,6 +225,7 @@ class _Decoder:
                 codes, distinct = _leading_names(entries).intern()
                 numbers = [names.setdefault(name, len(names)) for name in distinct.to_pylist()]
                 others.append((owners, entries, np.array(numbers).take(codes)))
+                in_step = len(numbers) == 1
         return not others or (matched.isdisjoint(names) and self._add_grouped(others, list(names)))
 
     def _by_name(self, maps: Fields) -> Iterator[tuple[bytes, Index, Spans]]:
@@ -271,6 +274,8 @@ def decode_examples(messages: Spans, wanted: Callable[[str], bool]) -> Decoded:
         again = decode_examples(messages[valid], wanted)
         return again._replace(invalid=np.union1d(invalid, valid[again.invalid]))
     if len(decoder.found) * len(messages) > MOST_CELLS:
-        raise LimitError(f"{len(messages):,} neighbouring records have {len(decoder.found):,} features between them")
+        raise LimitError(
+            f"{len(messages):,} neighbouring records have {len(decoder.found):,} features; name some columns"
+        )
     columns = {feature: decoder.column(lists, len(messages)) for feature, lists in decoder.found.items()}
     return Decoded(len(messages), columns, decoder.stored, invalid)

@@ -86,13 +86,13 @@ def _elements(values: pa.Array, element: pa.DataType) -> pa.Array:
         raise MisfitError(row, f"holds {repr(values[row].as_py())[:60]}") from None
 
 
-def tensor_elements(stored: list[bytes], field: pa.Field) -> NDArray[Any]:
+def tensor_elements(stored: list[bytes], field: pa.Field, room: int = MOST_TENSOR_BYTES) -> NDArray[Any]:
     """The elements of one record's tensors, which TFDS stored as bytes."""
     shape, element = shape_of(field.type)
-    dtype = np.dtype(element.to_pandas_dtype()).newbyteorder("<")
+    dtype = arrow.numpy_dtype(element).newbyteorder("<")
     # A fixed number of steps is not part of the shape of a tensor.
     size = prod(filter(None, shape)) * dtype.itemsize // (1 if None in shape else max(1, len(stored)))
-    if size * len(stored) > MOST_TENSOR_BYTES:
+    if size * len(stored) > room:
         raise MisfitError(0, f"unpacks to more than the limit of {MOST_TENSOR_BYTES:,} bytes")
     data = bytearray()
     for tensor in stored:
@@ -109,10 +109,11 @@ def tensor_elements(stored: list[bytes], field: pa.Field) -> NDArray[Any]:
 
 def _unpacked(lists: pa.Array, field: pa.Field) -> pa.Array:
     """Lists of encoded tensors as lists of their elements."""
-    rows = []
+    rows, room = [], MOST_TENSOR_BYTES
     for row, stored in enumerate(lists.to_pylist()):
         try:
-            rows.append(tensor_elements(stored or [], field))
+            rows.append(tensor_elements(stored or [], field, room))
+            room -= rows[-1].nbytes
         except MisfitError as misfit:
             raise MisfitError(row, misfit.cause) from None
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfwire.arrays import arrow
 from tfwire.datasets.fit import tensor_elements
 from tfwire.datasets.types import ENCODING, Shape, kind_of, shape_of
 from tfwire.protos import SequenceExample
 
 
 def _dtype(element: pa.DataType) -> np.dtype[Any]:
-    return np.dtype(element.to_pandas_dtype() if kind_of(element) in ("int64", "float") else object)
+    return arrow.numpy_dtype(element) if kind_of(element) in ("int64", "float") else np.dtype(object)
 
 
 def _converter(field: pa.Field, shape: Shape) -> Callable[[Any], Any]:

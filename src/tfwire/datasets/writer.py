@@ -86,7 +86,7 @@ def _streamed(rows: Iterable[Any]) -> Iterator[pa.RecordBatch]:
             enough = min(_MOST_DICTS, 1 + len(table) * _ENCODE_BYTES // max(1, table.nbytes))
             yield from table.to_batches()
         if isinstance(row, pa.RecordBatch | pa.Table):
-            yield from pa.table(row).to_batches()
+            yield from row.to_batches() if isinstance(row, pa.Table) else [row]
 
 
 def _batches(rows: Any) -> tuple[Iterable[pa.RecordBatch], int | None]:
@@ -97,7 +97,9 @@ def _batches(rows: Any) -> tuple[Iterable[pa.RecordBatch], int | None]:
         rows = _table(rows.items())
     elif isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
         rows = _dict_table(list(rows))
-    elif hasattr(rows, "__arrow_c_stream__") and not isinstance(rows, pa.RecordBatchReader):
+    elif isinstance(rows, pa.RecordBatch):
+        rows = pa.Table.from_batches([rows])
+    elif hasattr(rows, "__arrow_c_stream__") and not isinstance(rows, pa.Table | pa.RecordBatchReader):
         rows = pa.table(rows) if hasattr(rows, "__len__") else pa.RecordBatchReader.from_stream(rows)
     return (rows.to_batches(), len(rows)) if isinstance(rows, pa.Table) else (_streamed(rows), None)
 
@@ -126,7 +128,7 @@ def _slices(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[list[tuple[pa.F
         columns = [_as_before(field, column, before) for field, column in leaves(batch)]
         if len({field.name for field, _ in columns}) < len(columns):
             raise UsageError("write_examples(): two columns have the same name")
-        step = max(1, len(batch) * _ENCODE_BYTES // max(1, batch.nbytes))
+        step = max(1, len(batch) * _ENCODE_BYTES // max(1, sum(column.nbytes for _, column in columns)))
         for start in range(0, len(batch), step):
             yield [(field, column[start : start + step]) for field, column in columns], min(step, len(batch) - start)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
@@ -97,15 +98,27 @@ class Bookmarks:
         self._file, self._spacing = file, spacing
         # The states at the multiples of the spacing. Each takes about 45 KB.
         self._states = {0: Decompressor(file)}
+        # Where the last read ended, for a caller that reads in order. A thread takes it out while it reads.
+        self._latest: list[Decompressor] = []
+
+    def _before(self, offset: int) -> Decompressor:
+        number = min(offset // self._spacing, len(self._states) - 1)
+        with suppress(IndexError):
+            if number * self._spacing <= (latest := self._latest.pop()).position <= offset:
+                return latest
+        return self._states[number].copy()
+
+    def _advance(self, stream: Decompressor, stop: int) -> Iterator[bytes]:
+        while stream.position < stop:
+            if not (data := stream.read(min(stop - stream.position, self._spacing - stream.position % self._spacing))):
+                raise DamagedFileError(f"{self._file.location}: the file has changed since it was opened")
+            if stream.position == len(self._states) * self._spacing:
+                self._states[stream.position // self._spacing] = stream.copy()
+            yield data
 
     def read(self, offset: int, size: int) -> bytes:
-        wanted = offset // self._spacing
-        number = min(wanted, len(self._states) - 1)
-        stream = self._states[number].copy()
-        for passed in range(number + 1, wanted + 1):
-            stream.read(self._spacing)
-            self._states[passed] = stream.copy()
-        stream.read(offset - stream.position)
-        if len(data := stream.read(size)) < size:
-            raise DamagedFileError(f"{self._file.location}: the file has changed since it was opened")
-        return data[:size]
+        stream = self._before(offset)
+        deque(self._advance(stream, offset), 0)
+        data = b"".join(self._advance(stream, offset + size))
+        self._latest = [stream]
+        return data
