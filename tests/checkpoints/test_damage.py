@@ -267,6 +267,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.posix
 def test_small_files_that_claim_too_much_are_refused_within_a_gigabyte(tmp_path):
     for name, (make, _) in CLAIMS.items():
         make(tmp_path / name)

@@ -1,5 +1,6 @@
 """The paths that people have."""
 
+import os
 import shutil
 
 import pytest
@@ -13,7 +14,8 @@ LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b
 
 @pytest.fixture
 def folder(tmp_path):
-    path = tmp_path / "run [lr=0.1]*"
+    # Windows allows no * in a name.
+    path = tmp_path / ("run [lr=0.1]" + "*" * (os.name == "posix"))
     path.mkdir()
     return path
 
@@ -101,12 +103,12 @@ def test_a_state_file_that_names_a_subfolder(folder):
 
 def test_a_copy_never_leads_to_the_originals_weights(folder, tmp_path):
     save(folder, 1)
-    state(folder, folder / "m-1")
+    state(folder, (folder / "m-1").as_posix())
     copy = shutil.copytree(folder, tmp_path / "copy")
     save_checkpoint(folder / "m-1", {"step": 100}, overwrite=True)
     assert step_of(copy) == 1
     save(folder, 2)
-    state(copy, folder / "m-2")
+    state(copy, (folder / "m-2").as_posix())
     with pytest.warns(TfwireWarning, match="opened the only checkpoint there, m-1"):
         assert step_of(copy) == 1
     save(copy, 10)

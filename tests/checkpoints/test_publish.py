@@ -125,6 +125,7 @@ sys.exit(main([*arguments, "--force"]))
 """
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full"])
 @pytest.mark.parametrize(
     "command", ["convert in out/m", "convert in out/m.npz", "average in in -o out/m.safetensors", "save"]

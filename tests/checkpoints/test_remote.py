@@ -1,10 +1,13 @@
 """Checkpoints behind a URL, on a store in memory that records what is asked of it."""
 
+import io
 import shutil
 import threading
 import warnings
+import zipfile
 
 import fsspec
+import h5py
 import numpy as np
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
@@ -19,7 +22,7 @@ from tfwire import (
     verify_checkpoint,
 )
 from tfwire.checkpoints.ops.summary import summarize_checkpoint
-from tfwire.errors import AccessError
+from tfwire.errors import AccessError, DamagedFileError
 
 TENSORS = {name: np.random.default_rng(0).random(200_000, "f4") + index for index, name in enumerate("abc")}
 FORMATS = [("m", 2), ("m", 1), ("m.safetensors", 2), ("m.npz", 2)]
@@ -108,3 +111,20 @@ def test_inside_a_zip(tmp_path):
     save_checkpoint(tmp_path / "run/m", TENSORS, shards=2)
     archive = shutil.make_archive(tmp_path / "run", "zip", tmp_path, "run")
     assert contents(open_checkpoint(f"zip://run::{archive}").load()) == contents(TENSORS)
+
+
+def test_a_keras_archive_is_fetched_only_as_far_as_needed(store):
+    with h5py.File(weights := io.BytesIO(), "w") as file:
+        for index in range(8):
+            file[f"layers/dense_{index}/vars/0"] = TENSORS["a"] + index
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr("model.weights.h5", weights.getvalue())
+    data = bytearray(archive.getvalue())
+    data[data.index((TENSORS["a"] + 5).tobytes())] ^= 1
+    store().pipe(f"{ROOT}/m.keras", bytes(data))
+    checkpoint = open_checkpoint(f"{ROOT}/m.keras")
+    assert fetched(store) < 300_000
+    assert np.array_equal(checkpoint["layers/dense_1/vars/0"], TENSORS["a"] + 1)
+    assert fetched(store) == TENSORS["a"].nbytes
+    with pytest.raises(DamagedFileError, match="fails its checksum"):
+        checkpoint.load()

@@ -146,7 +146,7 @@ def test_a_folder_is_no_prefix(tmp_path):
 def test_the_mapping(tmp_path):
     save_checkpoint(tmp_path / "m", {"dense/kernel": np.ones((2, 3), "f4"), "\udcff": np.int64(4)})
     checkpoint = open_checkpoint(tmp_path / "m")
-    assert repr(checkpoint) == f"<Checkpoint '{tmp_path}/m': V2, 2 tensors, 32 B>"
+    assert repr(checkpoint) == f"<Checkpoint {str(tmp_path / 'm')!r}: V2, 2 tensors, 32 B>"
     assert checkpoint.info["dense/kernel"] == ((2, 3), "float32", 24)
     assert list(checkpoint.load(["\udcff", "dense/kernel"])) == ["\udcff", "dense/kernel"]
     assert contents(dict(checkpoint.stream())) == contents(pickle.loads(pickle.dumps(checkpoint)))

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from tfwire.checkpoints.formats.keras import KerasReader
 
 
-class _Listing(Mapping[str, TensorInfo]):
-    """A read-only view whose KeyError suggests names."""
+class _InfoView(Mapping[str, TensorInfo]):
+    """A read-only view of the listing, whose KeyError suggests names."""
 
     def __init__(self, info: dict[str, TensorInfo], location: Location) -> None:
         self._info, self._location = info, location
@@ -59,7 +59,7 @@ class Checkpoint(Mapping[str, Array]):
     def __init__(self, reader: TensorReader) -> None:
         self.reader = reader
         self.location, self.format = reader.found.location, reader.found.format
-        self.info: Mapping[str, TensorInfo] = _Listing(reader.info, self.location)
+        self.info: Mapping[str, TensorInfo] = _InfoView(reader.info, self.location)
 
     def load(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read all tensors, or the named ones, in parallel."""
@@ -138,7 +138,7 @@ class Checkpoint(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self.reader.info)
 
-    # A mapping's comparison would read everything; `diff_checkpoints` compares values.
+    # Comparing two as mappings would read every tensor, so they compare by identity. See `diff_checkpoints`.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 

@@ -40,7 +40,7 @@ def _v1_shards(prefix: Location, count: str | None = None) -> Found | None:
     total = int(counts[0])
     names = [prefix.name + recognize.shard_suffix(index, total) for index in range(total)]
     present = tuple(shards[name][1] for name in names if name in shards)
-    # Data sets are sharded under such names too.
+    # Data sets are sharded under such names too, so the files must look like tables.
     if not any(recognize.is_table(entry) or placeholder(recognize.head_of(entry)) for entry in present[:3]):
         return None
     if missing := [name for name in names if name not in shards]:

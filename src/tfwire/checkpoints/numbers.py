@@ -70,7 +70,7 @@ def cast(array: Array, dtype: DType) -> Array:
         target[:] = source = widened(source)
         if source.min() >= -largest and source.max() <= largest:
             return
-        # Beyond its range a type may give infinity, NaN or its largest value.
+        # A value beyond a type's range becomes infinity, NaN or the largest value, depending on the type.
         before, after = source.astype(np.float64), target.astype(np.float64)
         rounded = np.isfinite(after) & (np.abs(before) - largest <= half_step)
         if len(lost := before[~(rounded | (before == after) | (np.isnan(before) & np.isnan(after)))]):

@@ -1,4 +1,4 @@
-"""Which tensors are optimizer state. What this calls so gets dropped, so anything in doubt counts as model."""
+"""The role of each tensor. `--drop-optimizer` deletes what is called optimizer state, so in doubt it is "model"."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OPTIMIZERS = (
 _SETTINGS = "iter|iterations|learning_rate|lr|decay|momentum|rho|beta_1|beta_2|epsilon"
 # A slot is named VARIABLE/Adam_1.
 _SLOT_NAME = re.compile(rf"(.+)/(({_OPTIMIZERS})(_\d+)?|adam_[mv]|(?P<factored>adafactor_[mv][rc]?))")
-# Keras names them the other way round: training/Adam/VARIABLE/m.
+# Keras puts the optimizer first: training/Adam/VARIABLE/m.
 _KERAS_NAME = re.compile(rf"(?P<training>training(_\d+)?/)?({_OPTIMIZERS})(_\d+)?/((?P<variable>.+)/)?\w+")
 # Where Keras's own files keep the optimizer, for exports of them.
 _KERAS_FILE_NAME = re.compile(r"optimizer(/inner_optimizer)?/vars/\d+|optimizer_weights/.+")
@@ -80,7 +80,7 @@ def _is_optimizer(graph: ObjectGraph, node: int) -> bool:
         "_variables" in children and children.keys() & {"_iterations", "iterations"}
     ):
         return True
-    # Plain SGD has no slots.
+    # Keras 2's plain SGD has no slots, only a counter and its settings.
     return "iter" in children and len(children) > 1 and all(re.fullmatch(_SETTINGS, name) for name in children)
 
 

@@ -27,8 +27,8 @@ from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.magic import TABLE_MAGIC
 from tfwire.wire.varint import decode_varint, encode_varint, encode_varints
 
-Piece: TypeAlias = bytes | memoryview
-Value: TypeAlias = bytes | tuple[Piece, ...]
+ByteString: TypeAlias = bytes | memoryview
+Value: TypeAlias = bytes | tuple[ByteString, ...]
 
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
@@ -197,7 +197,7 @@ def _shared_sizes(keys: Sequence[bytes]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.minimum(differs.argmax(axis=1), sizes[:-1])])
 
 
-def _block(keys: Sequence[bytes], values: Sequence[Value], sizes: Sequence[int], interval: int) -> Iterator[Piece]:
+def _block(keys: Sequence[bytes], values: Sequence[Value], sizes: Sequence[int], interval: int) -> Iterator[ByteString]:
     """The pieces of a block, up to its checksum. A key stands in full after every `interval` entries."""
     shared = _shared_sizes(keys) if keys else np.zeros(0, np.int64)
     shared[::interval] = 0
@@ -227,7 +227,7 @@ class TableWriter:
         self._keys, self._values, self._sizes, self._size = list[bytes](), list[Value](), list[int](), 0
         self._index: dict[bytes, bytes] = {}
 
-    def add(self, key: bytes, *value: Piece) -> None:
+    def add(self, key: bytes, *value: ByteString) -> None:
         """Add an entry whose value is these pieces, back to back. A large one is written without being copied."""
         size = sum(map(len, value))
         if size >= 2 * BLOCK_SIZE:
@@ -262,7 +262,7 @@ class TableWriter:
         handles = self._write(_block([], [], [], 1)) + self._write(_block(keys, values, list(map(len, values)), 1))
         self._file.write(handles.ljust(FOOTER_SIZE - len(TABLE_MAGIC), b"\0") + TABLE_MAGIC)
 
-    def _write(self, block: Iterator[Piece]) -> bytes:
+    def _write(self, block: Iterator[ByteString]) -> bytes:
         """Returns the block's handle."""
         crc = size = 0
         for piece in block:

@@ -22,7 +22,7 @@ ByteOrder: TypeAlias = Literal["little", "big"]
 
 
 def _lengths_crc(lengths: Array, order: ByteOrder) -> int:
-    """Each length counts as a u32, or as a u64 if it needs one."""
+    """The CRC of the lengths, in which each counts as a u32, or as a u64 if it needs one."""
     crc = start = 0
     narrow = lengths.astype("<u4" if order == "little" else ">u4").view(np.uint8)
     for index in np.flatnonzero(lengths >= 2**32).tolist():
@@ -44,10 +44,10 @@ def decode_strings(data: memoryview, count: int, order: ByteOrder) -> tuple[Arra
 
 
 def encode_strings(items: list[bytes]) -> tuple[list[bytes], int]:
-    """The pieces to store, and their entry's CRC."""
+    """The byte strings to store, and their entry's CRC."""
     lengths = np.fromiter(map(len, items), np.int64, len(items))
     crc = _lengths_crc(lengths, "little")
-    # `join` would set aside 80 bytes for each string.
+    # `bytes.join` would need 80 bytes of scratch memory for each string.
     content = io.BytesIO()
     content.write(mask(crc).to_bytes(4, "little"))
     content.writelines(items)

@@ -53,7 +53,7 @@ class FrozenGraphReader(TensorReader):
                 self._add(node.name, node.attr["value"].tensor)
             except TfwireError as error:
                 raise located(error, f"{file.location}: tensor {node.name!r}") from None
-        # A stored value widens to at most eight bytes. The rest comes from repeating the last one.
+        # A stored byte gives at most eight in memory, so anything beyond that comes from repeating last values.
         described = sum(info.nbytes + 8 * info.size * (info.dtype == "string") for info in self.info.values())
         if described > 8 * file.size + MAX_PADDING_BYTES:
             raise LimitError(

@@ -43,7 +43,7 @@ CODES = {
 _DTYPES = {code: TYPES[name] for name, code in CODES.items()}
 
 
-class _Listing(NamedTuple):
+class _Header(NamedTuple):
     """What the header of one file says."""
 
     # Each tensor, with the offset of its bytes in the file.
@@ -81,7 +81,7 @@ def _describe(entry: Any, data_start: int) -> tuple[TensorInfo, int]:
     raise DamagedFileError("its entry lacks a dtype, a shape or two offsets")
 
 
-def _list(file: Entry) -> _Listing:
+def _list(file: Entry) -> _Header:
     with parsing(file):
         header, end = _read_header(file)
         metadata, tensors = header.pop(METADATA, None), {}
@@ -95,7 +95,7 @@ def _list(file: Entry) -> _Listing:
                 raise DamagedFileError(f"tensor {name!r} does not start where the one before it ends")
             end += size
     texts = metadata.items() if isinstance(metadata, dict) else ()
-    return _Listing(tensors, {name: text for name, text in texts if isinstance(text, str)}, end)
+    return _Header(tensors, {name: text for name, text in texts if isinstance(text, str)}, end)
 
 
 class SafetensorsReader(RangeReader):

@@ -13,7 +13,7 @@ from tfwire.checkpoints.tensors import Shape
 from tfwire.errors import DamagedFileError, LimitError
 from tfwire.protos import TensorSliceProto
 
-# The start and length on each axis, as stored. WHOLE and (0, size) are the same box but different keys.
+# The start and length on each axis, as stored. WHOLE and (0, size) cover the same elements but give different keys.
 Extents: TypeAlias = tuple[tuple[int, int], ...]
 Box: TypeAlias = tuple[slice, ...]
 WHOLE = (0, -1)
@@ -33,7 +33,7 @@ def from_protos(protos: Collection[TensorSliceProto]) -> list[Extents]:
 
 @lru_cache(maxsize=64)
 def to_proto(extents: Extents) -> TensorSliceProto:
-    """Treat the result as read-only."""
+    """Callers share the message, so it must not be changed."""
     proto = TensorSliceProto()
     for start, length in extents:
         proto.extent.add(start=start, length=None if length < 0 else length)
@@ -68,7 +68,7 @@ def tiling(slices: Sequence[Extents], shape: Shape) -> list[Box]:
 
 
 def _fill_exactly(boxes: list[Box], shape: Shape) -> bool:
-    """Compare volumes after moving each cut to a random place, which takes linear time where pairs would not.
+    """Whether the boxes tile the shape, in linear time. Their volumes are compared with each cut at a random place.
 
     The volumes of a true tiling add up wherever the cuts are. Otherwise the difference is a non-zero polynomial
     in the cuts, which a random point is a root of with a chance below 2^-120.

@@ -23,9 +23,9 @@ from tfwire.wire.ordered import slice_key
 from tfwire.wire.table import CRC_SIZE, MAX_SNAPPY_RATIO, TRAILER_SIZE, Table, block_entries, unpack_block
 from tfwire.wire.varint import decode_varint, decode_varints
 
-# The way from a table's value to the TensorProto in it.
+# The fields that lead from a table's value to the TensorProto in it.
 SLICE_FIELD, TENSOR_FIELD = SavedTensorSlices.DATA_FIELD_NUMBER, SavedSlice.DATA_FIELD_NUMBER
-# Typed lists that, packed, are the raw little-endian elements.
+# When these lists of a TensorProto are packed, their bytes are the little-endian elements themselves.
 RAW_FIELDS = ("float_val", "double_val", "scomplex_val", "dcomplex_val", "float8_val")
 _FIXED_SIZES = {1: 8, 5: 4}
 _MANY_ENTRIES = 4
@@ -62,7 +62,7 @@ def _field(message: memoryview, number: int) -> memoryview:
 
 
 def _integers(packed: memoryview, dtype: dtypes.DType, count: int) -> Array:
-    """In steps, because varints decode to eight bytes each, whatever the type."""
+    """Decode packed varints in steps, because each takes eight bytes until it is narrowed to its type."""
     values, position = np.empty(min(count, len(packed)), dtype.numpy), 0
     for start in range(0, len(values), _VARINT_STEP):
         step = values[start : start + _VARINT_STEP]
@@ -97,7 +97,7 @@ def _open(file: Entry) -> tuple[Table, SavedTensorSliceMeta]:
 
 class V1Reader(RangeReader):
     unsummed = CRC_SIZE
-    # A large slice has a block to itself, which ends with one restart point and their count.
+    # A large slice has a block to itself. Only one restart point, the count of those and the trailer follow its values.
     values_end = 8 + TRAILER_SIZE
 
     def __init__(self, found: Found, mmap: bool) -> None:
@@ -133,7 +133,7 @@ class V1Reader(RangeReader):
                 raise DamagedFileError(f"its slice (start, length) {list(extents)} is listed but not stored")
             place = box if len(boxes) > 1 else None
             parts.append(Part(shard, handle.offset, handle.stored_size, name, slices.shape_of(box), place, key))
-        # Each value takes at least one byte.
+        # Each value takes at least one byte before compression, which bounds what the listing may claim.
         if info.size > MAX_SNAPPY_RATIO * sum(size for *_, size in {part[:3] for part in parts}):
             raise DamagedFileError(f"it is listed as {info}, which is more than its blocks can hold")
         return parts

@@ -17,9 +17,8 @@ _NOT_FEATURE_MAPS = ("Global", "Flatten", "Dense", "Bidirectional", "MultiHeadAt
 def _suspects(architecture: Architecture) -> Iterator[str]:
     after_convolution, previous = not architecture.is_ordered, ""
     for layer in architecture.layers:
-        is_flat = len(layer.input_shape or ()) == 2 or (
-            architecture.is_ordered and previous.startswith(_NOT_FEATURE_MAPS)
-        )
+        is_one_pixel = bool(layer.input_shape) and set((layer.input_shape or ())[1:-1]) <= {1}
+        is_flat = is_one_pixel or (architecture.is_ordered and previous.startswith(_NOT_FEATURE_MAPS))
         keeps_order = is_flat or layer.settings.get("data_format") == "channels_first"
         if layer.keras_class in ("Flatten", "Reshape") and after_convolution and not keeps_order:
             yield f"{layer.keras_class} {layer.name!r}"
