@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from tfwire.events.runs import EventFile
 
 # A long read publishes what it has after this many seconds. Each snapshot makes the open pages draw, which slows the
-# read, so the pauses double up to the longest.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2.0
+# read, so the pauses double up to the longest. In between, it publishes only how far it has got.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 # After the first read, only one of more than this counts as loading. A slow store would otherwise always seem to be.
 _MANY_BYTES = 32 << 20
 # Between two polls of a small local folder.
@@ -94,18 +94,24 @@ class LiveIndex:
         neighbours = self._drop([*changes.gone, *changes.replaced])
         numbers = np.array([self._number(file) for file in changes.files], np.int64)
         done, total = 0, sum(file.size for file in changes.files) - sum(changes.starts)
-        pause = _FIRST_PAUSE
-        due = time.monotonic() + pause
+        pause, is_loading = _FIRST_PAUSE, self.snapshot.loading or total > _MANY_BYTES
+        due = progress_due = time.monotonic() + pause
         with closing(self._watcher.scan(self._selection, changes)) as batches:
             for batch in batches:
                 self._add(batch, changes.files, numbers)
                 done += int(batch.chunk.pieces.size.sum())
                 if self._stop.is_set():
                     return
-                if done < total and time.monotonic() >= due:
-                    self._publish((done, total) if self.snapshot.loading or total > _MANY_BYTES else None)
+                if done >= total or (now := time.monotonic()) < progress_due:
+                    continue
+                progress_due = now + _FIRST_PAUSE
+                if now >= due:
+                    self._publish((done, total) if is_loading else None)
                     pause = min(2 * pause, _LONGEST_PAUSE)
                     due = time.monotonic() + pause
+                elif is_loading:
+                    self.snapshot = replace(self.snapshot, loading=(done, total), version=self.snapshot.version + 1)
+                    self._on_change()
         if self._extras:
             self._extras.look_beside([*neighbours, *changes.files])
 
