@@ -95,14 +95,17 @@ class LiveIndex:
         numbers = np.array([self._number(file) for file in changes.files], np.int64)
         done, total = 0, sum(file.size for file in changes.files) - sum(changes.starts)
         pause, is_loading = _FIRST_PAUSE, self.snapshot.loading or total > _MANY_BYTES
-        due = progress_due = time.monotonic() + pause
+        began = time.monotonic()
+        due = progress_due = began + pause
         with closing(self._watcher.scan(self._selection, changes)) as batches:
             for batch in batches:
                 self._add(batch, changes.files, numbers)
                 done += int(batch.chunk.pieces.size.sum())
                 if self._stop.is_set():
                     return
-                if done >= total or (now := time.monotonic()) < progress_due:
+                now = time.monotonic()
+                # Drawing a part only delays the whole if the read will end within the next two pauses.
+                if now < progress_due or (now - began) * (total - done) <= 2 * _FIRST_PAUSE * done:
                     continue
                 progress_due = now + _FIRST_PAUSE
                 if now >= due:

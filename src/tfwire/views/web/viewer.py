@@ -68,7 +68,7 @@ class Viewer:
     def _search(self, stop: threading.Event) -> None:
         """This has its own thread, as a folder may hold a million files. It lets the first charts go first."""
         self._loaded.wait()
-        if stop.wait(0.3 if self._index.snapshot.layout.runs else 0):
+        if stop.wait(0.6 if self._index.snapshot.layout.runs else 0):
             return
         from tfwire.views.web.findings import Findings
 
