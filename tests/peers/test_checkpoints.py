@@ -309,3 +309,11 @@ def test_a_checkpoint_manager_finds_torch_tensors(tmp_path):
     assert [Path(path).name for path in found.checkpoints] == ["ckpt-1", "ckpt-2"]
     found.checkpoint.restore(found.latest_checkpoint).assert_consumed()
     assert found.checkpoint.w.numpy().tolist() == [1.5, -2]
+
+
+def test_a_cast_checkpoint_restores_into_variables_of_the_new_type(tmp_path):
+    path = tf.train.Checkpoint(w=tf.Variable([1.5])).write(str(tmp_path / "in"))
+    convert_checkpoint(path, tmp_path / "out", cast="bfloat16")
+    root = tf.train.Checkpoint(w=tf.Variable([0], dtype=tf.bfloat16))
+    root.read(str(tmp_path / "out")).assert_existing_objects_matched()
+    assert root.w.numpy().tolist() == [1.5]

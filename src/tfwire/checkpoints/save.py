@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse, pairwise
 from typing import Any, TypeAlias
@@ -146,14 +145,11 @@ def _prepare(value: Any) -> tuple[Array, TensorInfo]:
         return array[info.dtype].astype(info.type.numpy, copy=False), info
     if info.dtype != "string":
         return array, info
-    dtype = dtypes.STRING
     # NumPy's fixed-width strings drop trailing zero bytes.
     array = (array if isinstance(value, np.ndarray) else np.asarray(value, object)).astype(object, copy=False)
-    with suppress(TypeError):  # Some are text, which is encoded below.
-        return array, TensorInfo.of(array.shape, dtype, sum(map(bytes.__len__, array.flat)))
-    items = to_strings(array)
-    strings = np.fromiter(items, object, len(items)).reshape(array.shape)
-    return strings, TensorInfo.of(array.shape, dtype, sum(map(len, items)))
+    if set(map(type, items := array.reshape(-1).tolist())) != {bytes}:
+        array = np.fromiter(items := to_strings(array), object, array.size).reshape(array.shape)
+    return array, TensorInfo.of(array.shape, dtypes.STRING, sum(map(len, items)))
 
 
 def _as_tensors(values: Mapping[str, Any], where: object) -> Tensors:
