@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from tests.views import series
 from tests.views.series import table_of
-from tfwire.views.terminal.axes import Axis
+from tfwire.views.terminal.axes import TextAxis
 from tfwire.views.terminal.plot import Plot
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -139,7 +139,7 @@ def test_any_numbers_can_be_drawn(points, logy, x, outliers):
     ],
 )
 def test_ticks_are_round_and_in_their_place(values, options, labels):
-    axis = Axis(np.array(values, float), **options)
+    axis = TextAxis(np.array(values, float), **options)
     shares, texts = zip(*axis.ticks(5), strict=True)
     assert " ".join(texts) == labels
     assert shares == pytest.approx(axis.share(np.array([float(text.replace("k", "e3")) for text in texts])))

@@ -79,7 +79,7 @@ def buffers(count: int, **known: Array) -> Buffers:
     return Buffers(**{name: np.full(count, value) for name, value in _NOT_KNOWN.items() if name not in known} | known)
 
 
-class Passes(ColumnSet):
+class Handovers(ColumnSet):
     """The ops that output a buffer after its owner did, by rising row and then in the order in which they ran."""
 
     row: Array
@@ -156,7 +156,7 @@ class Ledger:
     rows: Buffers
     ops: Sequence[str]
     tensors: Sequence[str]
-    passes: Passes = field(default_factory=Passes.empty)
+    passes: Handovers = field(default_factory=Handovers.empty)
     reported: list[Reported] = field(default_factory=list)
     marks: StepMarks | None = None
     program: Program = field(default_factory=Program)

@@ -21,7 +21,7 @@ from tfwire.units import and_more
 from tfwire.views.terminal.columns import columns
 
 if TYPE_CHECKING:
-    from tfwire.events.analysis.compare import Comparison, Result
+    from tfwire.events.analysis.compare import Result, ResultsTable
     from tfwire.events.analysis.statistics import Floats
     from tfwire.events.analysis.vocabulary import Direction
     from tfwire.files import Location
@@ -93,7 +93,7 @@ def _number(value: float, decimals: int) -> str:
 
 @dataclass(frozen=True)
 class ResultsView:
-    comparison: Comparison
+    comparison: ResultsTable
     # The tags that are better high, or low, whatever their names suggest.
     highest: Names = None
     lowest: Names = None

@@ -29,14 +29,14 @@ _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FL
 _READ_AHEAD = 16 << 10
 
 
-class DataSet(NamedTuple):
+class Hdf5Array(NamedTuple):
     info: TensorInfo
     # Where its little-endian values start in the HDF5 file. None if only h5py can read them.
     offset: int | None
 
 
 class Contents(NamedTuple):
-    data_sets: dict[str, DataSet]
+    data_sets: dict[str, Hdf5Array]
     # Every group by path, with "" for the root, and those of the wanted attributes that it has.
     groups: dict[str, dict[str, str]]
 
@@ -64,7 +64,7 @@ def _element_type(data_set: Any, stored: np.dtype[Any]) -> dtypes.DType:
     raise UnsupportedError(f"its HDF5 type ({stored}) is not one that Keras writes")
 
 
-def _describe(data_set: Any) -> DataSet:
+def _describe(data_set: Any) -> Hdf5Array:
     layout = data_set.get_create_plist()
     if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
         raise UnsupportedError("its values are in other files (HDF5 external or virtual storage), which are never read")
@@ -76,7 +76,7 @@ def _describe(data_set: Any) -> DataSet:
     if info.size * stored.itemsize > size * (MAX_DEFLATE_RATIO if layout.get_nfilters() else 1):
         raise LimitError(f"{size:,} stored bytes cannot hold {info}")
     is_plain = dtype.itemsize and stored.byteorder != ">" and data_set.get_type() == h5py.h5t.py_create(stored)
-    return DataSet(info, data_set.get_offset() if is_plain and size == info.nbytes else None)
+    return Hdf5Array(info, data_set.get_offset() if is_plain and size == info.nbytes else None)
 
 
 def _text(value: Any) -> str:

@@ -24,7 +24,7 @@ from tfwire.checkpoints.formats import Found, hdf5, zips
 from tfwire.checkpoints.formats.base import UnsupportedError, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile, require_unchanged
 from tfwire.checkpoints.formats.manifests import is_manifest, read_manifest
-from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.ranges import RangeReader, TensorPart
 from tfwire.checkpoints.formats.recognize import ZIP_MAGIC, file_at, head_of
 from tfwire.checkpoints.tensors import Array
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
@@ -152,12 +152,12 @@ class KerasReader(RangeReader):
                     require_unchanged(shard.file)
         return arrays
 
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         shard, info = self.shard_of[name], self.info[name]
         offset = self.shards[shard].offset_of(name)
-        return () if offset is None else (Part(shard, offset, info.nbytes, name, info.shape, None, info),)
+        return () if offset is None else (TensorPart(shard, offset, info.nbytes, name, info.shape, None, info),)
 
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         return np.ndarray(part.shape, part.detail.type.numpy, data)
 
     def file_problems(self) -> list[str]:

@@ -25,7 +25,7 @@ from tfwire.checkpoints.formats.base import (
     parsing,
 )
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.ranges import RangeReader, TensorPart
 from tfwire.checkpoints.formats.recognize import lookups
 from tfwire.checkpoints.tensors import TYPES, Array, Shape, TensorInfo, Tensors
 from tfwire.errors import DamagedFileError, TfwireError
@@ -57,7 +57,7 @@ def _parse_header(text: bytes) -> _Header:
     return _Header(file.tell(), checked_shape(shape), dtype, fortran_order)
 
 
-def _describe(file: Entry, member: zipfile.ZipInfo) -> tuple[Part, TensorInfo]:
+def _describe(file: Entry, member: zipfile.ZipInfo) -> tuple[TensorPart, TensorInfo]:
     start, head = zips.member_start(file, member)
     text = bytes(zips.inflated(member, head, zips.HEAD_SIZE))
     # The header ends with a newline, which its size in the first 12 bytes may also contain. Cutting it off there lets
@@ -71,7 +71,7 @@ def _describe(file: Entry, member: zipfile.ZipInfo) -> tuple[Part, TensorInfo]:
     if info.size * header.dtype.itemsize != stored or not header.dtype.itemsize:
         raise DamagedFileError(f"it has {stored:,} bytes for {info}")
     name = member.filename.removesuffix(".npy")
-    return Part(0, start, member.compress_size, name, info.shape, None, (member, header)), info
+    return TensorPart(0, start, member.compress_size, name, info.shape, None, (member, header)), info
 
 
 class NpzReader(RangeReader):
@@ -80,7 +80,7 @@ class NpzReader(RangeReader):
         (file,) = found.files
         self.files = [DataFile(file.location, file)]
 
-        def describe(member: zipfile.ZipInfo) -> tuple[Part, TensorInfo]:
+        def describe(member: zipfile.ZipInfo) -> tuple[TensorPart, TensorInfo]:
             try:
                 with zips.unzipping():
                     return _describe(file, member)
@@ -99,10 +99,10 @@ class NpzReader(RangeReader):
         with suppress(ValueError, AttributeError, RecursionError):  # A comment can be any text.
             self.metadata = {name: text for name, text in json.loads(comment).items() if isinstance(text, str)}
 
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         return (self._parts[name],)
 
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         member, header = part.detail
         with zips.unzipping():
             values = zips.checked_content(member, data)[header.size :]

@@ -39,7 +39,7 @@ def _allocate(size: int, lead: int = 0) -> memoryview:
     return room.data[start : start + size]
 
 
-class Part(NamedTuple):
+class TensorPart(NamedTuple):
     """A whole tensor or one slice, and the range that holds it. In V1 several parts can share a range."""
 
     shard: int
@@ -61,11 +61,11 @@ class RangeReader(TensorReader):
     values_end: int | None = None
 
     @abstractmethod
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         """The parts of a tensor, which are known to tile it."""
 
     @abstractmethod
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         """Check the bytes of a range and give the part's array, as a view of them where possible."""
 
     def shortfall(self, shard: int, end: int) -> str | None:
@@ -81,11 +81,11 @@ class RangeReader(TensorReader):
         cause = entry and placeholder(recognize.head_of(entry))
         return f"the file {cause}" if cause else None
 
-    def _failure(self, part: Part, error: TfwireError) -> TfwireError:
+    def _failure(self, part: TensorPart, error: TfwireError) -> TfwireError:
         return located(error, f"{self.files[part.shard].location}: tensor {part.name!r}")
 
     def read(self, names: Sequence[str]) -> dict[str, Array]:
-        parts: list[Part] = []
+        parts: list[TensorPart] = []
         for name in names:
             try:
                 parts += self.parts(name)
@@ -106,7 +106,7 @@ class RangeReader(TensorReader):
         info = self.info[name]
         return np.empty(info.shape, info.type.numpy if info.type.itemsize else object)
 
-    def _read_parts(self, parts: list[Part]) -> dict[str, Array]:
+    def _read_parts(self, parts: list[TensorPart]) -> dict[str, Array]:
         lasts = {part.shard: part for part in parts}
         workers = self.found.location.concurrency
         # The files' sizes are checked before any allocation, so that a false claim costs no memory.
@@ -120,8 +120,8 @@ class RangeReader(TensorReader):
                 raise self._failure(part, TfwireError(problem))
         arrays = {name: self._empty(name) for name in {part.name for part in parts if part.box is not None}}
         # A range with enough pieces for all workers is shared among them. The others get one worker each.
-        wide: list[list[Part]] = []
-        narrow: list[list[Part]] = []
+        wide: list[list[TensorPart]] = []
+        narrow: list[list[TensorPart]] = []
         runs = list(self._runs(parts))
         for run in runs:
             is_wide = run[0].size > piece_size(self.found.location) * min(workers * 4, len(runs))
@@ -137,11 +137,11 @@ class RangeReader(TensorReader):
                 require_unchanged(self.found.files[shard])
         return arrays
 
-    def _runs(self, parts: list[Part]) -> Iterator[list[Part]]:
+    def _runs(self, parts: list[TensorPart]) -> Iterator[list[TensorPart]]:
         """Groups of parts to fetch with one read."""
         location = self.found.location
         small, most = (SMALL_SIZE, _RUN_SIZE) if location.is_local else (piece_size(location),) * 2
-        run: list[Part] = []
+        run: list[TensorPart] = []
         for part in parts:
             if run:
                 last = run[-1]
@@ -160,7 +160,7 @@ class RangeReader(TensorReader):
         if run:
             yield run
 
-    def _room(self, run: list[Part], size: int, arrays: dict[str, Array]) -> memoryview:
+    def _room(self, run: list[TensorPart], size: int, arrays: dict[str, Array]) -> memoryview:
         """The memory to fetch a run into. Where possible it is that of the final array, so that nothing is copied."""
         first = run[0]
         file = self.files[first.shard]
@@ -175,7 +175,7 @@ class RangeReader(TensorReader):
                 return place.reshape(-1).view(np.uint8).data
         return _allocate(size)
 
-    def _read_run(self, run: list[Part], arrays: dict[str, Array], workers: int) -> None:
+    def _read_run(self, run: list[TensorPart], arrays: dict[str, Array], workers: int) -> None:
         start = run[0].offset
         size = run[-1].offset + run[-1].size - start
         data = self._room(run, size, arrays)

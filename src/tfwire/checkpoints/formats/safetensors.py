@@ -16,7 +16,7 @@ from tfwire.checkpoints.formats.base import Destination, UnsupportedError, check
 from tfwire.checkpoints.formats.fetch import DataFile
 from tfwire.checkpoints.formats.manifests import MANIFEST_SUFFIX, is_manifest, numbered_shards, read_manifest
 from tfwire.checkpoints.formats.publish import Publisher
-from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.ranges import RangeReader, TensorPart
 from tfwire.checkpoints.formats.recognize import lookups, shard_suffix
 from tfwire.checkpoints.tensors import TYPES, Array, TensorInfo, Tensors
 from tfwire.errors import DamagedFileError, LimitError, TfwireError
@@ -109,20 +109,20 @@ class SafetensorsReader(RangeReader):
         self.files = [DataFile(file.location, file) for file in shards]
         self.metadata = {name: text for listing in listings for name, text in listing.metadata.items()}
         self._ends = [listing.end for listing in listings]
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, TensorPart] = {}
         for shard, (file, listing) in enumerate(zip(shards, listings, strict=True)):
             if lacking := [name for name in expected.get(file.location.name, ()) if name not in listing.tensors]:
                 raise DamagedFileError(f"{file.location}: lacks {first_few(lacking, 5)}, which its index.json lists")
             for name, (info, offset) in listing.tensors.items():
                 if other := self._parts.get(name):
                     raise DamagedFileError(f"{file.location}: tensor {name!r} is in {shards[other.shard].location} too")
-                self._parts[name] = Part(shard, offset, info.nbytes, name, info.shape, None, info)
+                self._parts[name] = TensorPart(shard, offset, info.nbytes, name, info.shape, None, info)
         self.info = {name: self._parts[name].detail for name in sorted(self._parts)}
 
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         return (self._parts[name],)
 
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         return np.ndarray(part.shape, part.detail.type.numpy, data)
 
     def shard_problems(self) -> list[str]:

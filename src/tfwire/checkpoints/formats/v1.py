@@ -10,7 +10,7 @@ import numpy as np
 from tfwire.checkpoints.formats import Found, slices
 from tfwire.checkpoints.formats.base import check_version, encode_name, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import Part, RangeReader
+from tfwire.checkpoints.formats.ranges import RangeReader, TensorPart
 from tfwire.checkpoints.formats.recognize import lookups
 from tfwire.checkpoints.tensors import Array, TensorInfo
 from tfwire.errors import DamagedFileError, TfwireError
@@ -123,7 +123,7 @@ class V1Reader(RangeReader):
         self.info = dict(sorted(info.items()))
         self._recent: dict[tuple[int, int], tuple[memoryview, dict[bytes, slice]]] = {}
 
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         info, stored = self.info[name], self._slices[name]
         boxes = slices.tiling([extents for _, extents in stored], info.shape)
         parts = []
@@ -132,13 +132,13 @@ class V1Reader(RangeReader):
             if not (handle := self.tables[shard].find(key)):
                 raise DamagedFileError(f"its slice (start, length) {list(extents)} is listed but not stored")
             place = box if len(boxes) > 1 else None
-            parts.append(Part(shard, handle.offset, handle.stored_size, name, slices.shape_of(box), place, key))
+            parts.append(TensorPart(shard, handle.offset, handle.stored_size, name, slices.shape_of(box), place, key))
         # Each value takes at least one byte before compression, which bounds what the listing may claim.
         if info.size > MAX_SNAPPY_RATIO * sum(size for *_, size in {part[:3] for part in parts}):
             raise DamagedFileError(f"it is listed as {info}, which is more than its blocks can hold")
         return parts
 
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         block, entries = self._block(part, data, crc)
         if part.detail not in entries:
             raise DamagedFileError("one of its slices is listed but not stored")
@@ -148,7 +148,7 @@ class V1Reader(RangeReader):
             raise DamagedFileError(f"a slice of {count:,} elements holds {len(values):,} values")
         return values.reshape(part.shape)
 
-    def _block(self, part: Part, data: memoryview, crc: int | None) -> tuple[memoryview, dict[bytes, slice]]:
+    def _block(self, part: TensorPart, data: memoryview, crc: int | None) -> tuple[memoryview, dict[bytes, slice]]:
         """Thousands of small tensors can share a block, so the last few such blocks are kept, read-only."""
         if found := self._recent.get(part[:2]):
             return found

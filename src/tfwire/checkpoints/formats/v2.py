@@ -14,7 +14,7 @@ import numpy as np
 from tfwire.checkpoints.formats import Found, elements, recognize, slices
 from tfwire.checkpoints.formats.base import check_version, encode_name, located, parsing
 from tfwire.checkpoints.formats.fetch import DataFile
-from tfwire.checkpoints.formats.ranges import SMALL_SIZE, Part, RangeReader
+from tfwire.checkpoints.formats.ranges import SMALL_SIZE, RangeReader, TensorPart
 from tfwire.checkpoints.formats.recognize import lookups
 from tfwire.checkpoints.formats.small import MIN_COUNT, EntryColumns, read_small
 from tfwire.checkpoints.tensors import Array, Shape, TensorInfo
@@ -143,16 +143,16 @@ class V2Reader(RangeReader):
     def _slice_row(self, name: str, extents: slices.Extents) -> int | None:
         return self._rows.get(slice_key(encode_name(name), extents).decode(errors="surrogateescape"))
 
-    def _part(self, row: int, name: str, box: slices.Box | None) -> Part:
+    def _part(self, row: int, name: str, box: slices.Box | None) -> TensorPart:
         shard, offset, size, crc, code = (column.item(row) for column in self._entries)
         info = self._infos[code]
         # Each string or variant takes at least one byte.
         if size != info.nbytes or (not info.type.itemsize and size < info.size):
             raise DamagedFileError(f"its entry gives {size:,} bytes for {info}")
         # An empty tensor's offset may be anything, even within another's range.
-        return Part(shard, size and offset, size, name, info.shape, box, crc)
+        return TensorPart(shard, size and offset, size, name, info.shape, box, crc)
 
-    def parts(self, name: str) -> Sequence[Part]:
+    def parts(self, name: str) -> Sequence[TensorPart]:
         if name not in self._slices:
             return (self._part(self._rows[name], name, None),)
         info, parts = self.info[name], []
@@ -181,7 +181,7 @@ class V2Reader(RangeReader):
         by_name.update(super().read([names[position] for position in np.flatnonzero(~is_small).tolist()]))
         return by_name
 
-    def decode(self, part: Part, data: memoryview, crc: int | None) -> Array:
+    def decode(self, part: TensorPart, data: memoryview, crc: int | None) -> Array:
         dtype = self.info[part.name].dtype
         if dtype in ("string", "variant"):
             decode = elements.decode_strings if dtype == "string" else elements.decode_variants

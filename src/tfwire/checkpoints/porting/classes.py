@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tfwire.checkpoints.layers import RECURRENT, Layer, class_by_default_name, weight_names
-from tfwire.checkpoints.porting.layouts import KERAS_LAYOUTS, LAYOUTS, MisfitError, Shapes, UnportableError, lay_out
+from tfwire.checkpoints.porting.layouts import KERAS_LAYOUTS, LAYOUTS, Shapes, UnportableError, WrongClassError, lay_out
 from tfwire.errors import UsageError
 from tfwire.units import first_few
 
@@ -67,7 +67,7 @@ def _fitting(layer: Layer, shapes: Shapes) -> list[str]:
             by_constructor.setdefault(lay_out(keras_class, named, layer).constructor, keras_class)
         except UnportableError:
             by_constructor[keras_class] = keras_class
-        except MisfitError:
+        except WrongClassError:
             continue
     return list(by_constructor.values())
 

@@ -25,7 +25,7 @@ _PROJECTIONS = ("query", "key", "value")
 _DEFAULTS = {"stride": 1, "dilation": 1, "groups": 1, "padding": 0, "output_padding": 0, "bias": True, "dropout": 0}
 
 
-class MisfitError(Exception):
+class WrongClassError(Exception):
     """The weights are not those of this class."""
 
 
@@ -52,14 +52,14 @@ def _call(name: str, *arguments: object, **keywords: Any) -> str:
 
 def _shape(shapes: Shapes, weight: str, rank: int) -> Shape:
     if weight not in shapes or len(shapes[weight]) != rank or 0 in shapes[weight]:
-        raise MisfitError
+        raise WrongClassError
     return shapes[weight]
 
 
 def _has(shapes: Shapes, weight: str, shape: Shape) -> bool:
     """Whether the layer has an optional weight, which must then be of this shape."""
     if shapes.get(weight, shape) != shape:
-        raise MisfitError
+        raise WrongClassError
     return weight in shapes
 
 
@@ -151,7 +151,7 @@ def _epsilon(layer: Layer) -> float:
 def _batch_normalization(shapes: Shapes, layer: Layer) -> Module:
     (size,) = shape = _shape(shapes, "moving_mean", 1)
     if not _has(shapes, "moving_variance", shape):
-        raise MisfitError
+        raise WrongClassError
     affine = _affine(shapes, shape)
     statistics = [
         links.copied("moving_mean", "running_mean", shape),
@@ -173,7 +173,7 @@ def _batch_normalization(shapes: Shapes, layer: Layer) -> Module:
 
 def _layer_normalization(shapes: Shapes, layer: Layer) -> Module:
     if not (shape := shapes.get("gamma") or shapes.get("beta")):
-        raise MisfitError
+        raise WrongClassError
     if layer.settings.get("rms_scaling"):
         raise UnportableError("torch has no LayerNorm with rms_scaling")
     axes, rank = per_axis(layer, "axis", 1, -1), len(layer.input_shape or ())
@@ -195,7 +195,7 @@ def _direction(gates: int, shapes: Shapes, prefix: str, suffix: str) -> list[Lin
     kernels = {"ih": prefix + "kernel", "hh": prefix + "recurrent_kernel"}
     (_, width), (units, recurrent_width) = (_shape(shapes, weight, 2) for weight in kernels.values())
     if not width == recurrent_width == gates * units:
-        raise MisfitError
+        raise WrongClassError
     found = [links.kernel(weight, f"weight_{side}_l0{suffix}", shapes[weight]) for side, weight in kernels.items()]
     bias, biases = prefix + "bias", [f"bias_{side}_l0{suffix}" for side in kernels]
     if gates == 3 and shapes.get(bias) == (2, width):
@@ -262,7 +262,7 @@ def _attention(shapes: Shapes, layer: Layer) -> Module:
     (width, heads, depth), keys, values = (shapes[f"{part}/kernel"] for part in _PROJECTIONS)
     has_bias = "query/bias" in shapes
     if len(by_weight) != 4 * (1 + has_bias):
-        raise MisfitError
+        raise WrongClassError
     if {keys[1:], values[1:]} != {(heads, depth)} or not heads * depth == width == shapes["attention_output/kernel"][2]:
         raise UnportableError(
             f"nn.MultiheadAttention needs heads x key_dim ({heads} x {depth}) to equal the width of query ({width}) "
@@ -319,5 +319,5 @@ def lay_out(keras_class: str, shapes: Shapes, layer: Layer) -> Module:
         # The settings come from a file or from the user, and can be anything.
         raise UnportableError(f"its settings are not those of a {keras_class}") from None
     if {weight for link in module.links for weight in link.weights} != shapes.keys():
-        raise MisfitError
+        raise WrongClassError
     return module

@@ -11,7 +11,14 @@ from tfwire.checkpoints.layers import CONVOLUTIONS, Layer
 from tfwire.checkpoints.porting.classes import NamedClass, described, names_for, possible_classes, stated_layer
 from tfwire.checkpoints.porting.flatten import flatten_warnings
 from tfwire.checkpoints.porting.grouping import Groups, group_by_layer
-from tfwire.checkpoints.porting.layouts import BACKWARD, BATCH_COUNTER, MisfitError, Module, UnportableError, lay_out
+from tfwire.checkpoints.porting.layouts import (
+    BACKWARD,
+    BATCH_COUNTER,
+    Module,
+    UnportableError,
+    WrongClassError,
+    lay_out,
+)
 from tfwire.checkpoints.porting.links import Link
 from tfwire.checkpoints.roles import is_moving_average
 from tfwire.checkpoints.search import in_step_order
@@ -115,7 +122,7 @@ def _lay_out(
         # The second direction has settings of its own, which torch must be able to express too.
         if backward := lineages.get(keys.get(BACKWARD + "kernel", "")):
             lay_out(keras_class, shapes, stated_layer(backward, named))
-    except MisfitError:
+    except WrongClassError:
         lacks_one = "Normalization" in keras_class and "0" in keys
         hint = f"; say which it lacks, as in --layer '{path}={keras_class}(scale=False)'" if lacks_one else ""
         raise UnportableError(f"its weights ({described(shapes)}) do not fit a {keras_class}{hint}") from None

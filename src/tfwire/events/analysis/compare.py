@@ -64,7 +64,7 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ResultsTable:
     groups: Groups
     results: list[Result]
     problems: list[Problem]
@@ -189,12 +189,12 @@ def _usual_metrics(experiment: Experiment) -> list[Metric]:
 
 def compare(
     experiment: Experiment, groups: Groups, metrics: str | Iterable[str] | None, repeats: Repeats | None = None
-) -> Comparison:
+) -> ResultsTable:
     texts: Sequence[str] = [metrics] if isinstance(metrics, str) else list(metrics or ())
     chosen = [metric for text in texts for metric in parse_metrics(text, experiment.tags_matching, experiment.tags)]
     measurer = _Measurer(experiment, groups, repeats)
     results = list(map(measurer.result, dict.fromkeys(chosen or _usual_metrics(experiment))))
-    return Comparison(groups, results, [measurer.problems[key] for key in sorted(measurer.problems)])
+    return ResultsTable(groups, results, [measurer.problems[key] for key in sorted(measurer.problems)])
 
 
 def compare_runs(

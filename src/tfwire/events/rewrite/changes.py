@@ -21,7 +21,7 @@ from tfwire.wire.splices import Splices
 _LARGE_TAIL = 1 << 14
 
 
-class Changes(NamedTuple):
+class ChunkEdits(NamedTuple):
     # For each value of the chunk: whether it stays, and whether it gets a new tag.
     keep: Flags
     renamed: Flags
@@ -34,7 +34,7 @@ class Changes(NamedTuple):
     offset: Index
 
 
-def _edit_values(parsed: Parsed, changes: Changes, alive: Flags, splices: Splices) -> Index:
+def _edit_values(parsed: Parsed, changes: ChunkEdits, alive: Flags, splices: Splices) -> Index:
     """`alive` marks the values in records that stay. Returns the growth of each."""
     values, growth = parsed.values, np.zeros(parsed.values.count, np.int64)
     if (renamed := changes.renamed & changes.keep & alive).any():
@@ -51,7 +51,7 @@ def _edit_values(parsed: Parsed, changes: Changes, alive: Flags, splices: Splice
     return growth
 
 
-def _edit_events(parsed: Parsed, changes: Changes, changed: Flags, splices: Splices) -> Index:
+def _edit_events(parsed: Parsed, changes: ChunkEdits, changed: Flags, splices: Splices) -> Index:
     """Returns the growth of each event."""
     events, summaries = parsed.events, parsed.summaries.messages
     of_values = _edit_values(parsed, changes, changed[parsed.columns.record], splices)
@@ -74,7 +74,7 @@ def _large_tails(parsed: Parsed, stays: Flags, splices: Splices) -> tuple[Index,
     return large[worth], tails[worth]
 
 
-def apply_changes(parsed: Parsed, changes: Changes, counts: Index) -> list[list[memoryview]]:
+def apply_changes(parsed: Parsed, changes: ChunkEdits, counts: Index) -> list[list[memoryview]]:
     """The new bytes of each piece of a chunk, given its number of records. All that no edit touches is kept."""
     count, record, records = parsed.events.count, parsed.columns.record, parsed.records.unpatched()
     had, has = np.bincount(record, minlength=count), np.bincount(record[changes.keep], minlength=count)

@@ -12,7 +12,7 @@ from tfwire.events.decode.batch import Batch
 from tfwire.events.decode.values import FILE_VERSION, GRAPH_KEYS, TAG, UNKNOWN
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import CUSTOM_SCALARS_TAG
-from tfwire.events.rewrite.changes import Changes
+from tfwire.events.rewrite.changes import ChunkEdits
 from tfwire.events.rewrite.choices import GRAPHS, Choices
 from tfwire.events.rewrite.plan import Plan
 from tfwire.events.steps import StepRange
@@ -86,7 +86,7 @@ class Editor:
         offsets[events.every(FILE_VERSION)[0]] = 0
         return self.plan.stays.of(batch.points), offsets
 
-    def changes(self, batch: Batch) -> Changes:
+    def changes(self, batch: Batch) -> ChunkEdits:
         self._meet_tags(batch.tags)
         points, parsed, (in_time, offsets) = batch.points, batch.parsed, self._timing(batch)
         cell = points.tag * len(Kind) + points.kind
@@ -104,7 +104,7 @@ class Editor:
             dropped[holders] |= not graphs_stay
             self.graphs[graphs_stay] += len(holders)
         metadata = self._moved_metadata(batch.select(stays))
-        return Changes(keep, self.renamed.take(tag), (self.tag_fields, tag), metadata, dropped, offsets)
+        return ChunkEdits(keep, self.renamed.take(tag), (self.tag_fields, tag), metadata, dropped, offsets)
 
     def finish(self, tags: list[str], where: str, result: Rewritten) -> None:
         present = {(tags[tag], str(Kind(kind))) for tag, kind in np.argwhere(self.counts.sum(axis=0))}

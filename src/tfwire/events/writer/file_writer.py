@@ -8,7 +8,7 @@ from typing import Any
 
 from tfwire.events import plugins
 from tfwire.events.writer.local import LocalStream
-from tfwire.events.writer.stream import Stream
+from tfwire.events.writer.stream import EventStream
 from tfwire.events.writer.values import (
     WRONG_VALUE,
     Refusing,
@@ -54,7 +54,7 @@ class FileWriter:
     ) -> None:
         folder = locate(log_dir, storage_options)
         self._log_dir = str(folder)
-        self._stream: Stream
+        self._stream: EventStream
         if folder.is_local:
             self._stream = LocalStream(folder.absolute(), filename_suffix)
         else:

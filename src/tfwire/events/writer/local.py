@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 
 from tfwire.errors import MissingFileError
-from tfwire.events.writer.stream import Stream, version_record
+from tfwire.events.writer.stream import EventStream, version_record
 from tfwire.files import Location, system
 
 
@@ -23,7 +23,7 @@ class _File(io.FileIO):
         self.close()
 
 
-class LocalStream(Stream):
+class LocalStream(EventStream):
     def _reset(self) -> None:
         super()._reset()
         # A flush closes this file, and the next write opens it again. With None, the next write starts a new file.

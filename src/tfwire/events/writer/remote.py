@@ -12,7 +12,7 @@ import warnings
 from contextlib import suppress
 
 from tfwire.errors import AccessError, TfwireWarning
-from tfwire.events.writer.stream import Stream, version_record
+from tfwire.events.writer.stream import EventStream, version_record
 from tfwire.files import Location
 from tfwire.files.remote.stores import MANY_REQUESTS
 from tfwire.files.workers import map_all
@@ -22,7 +22,7 @@ _unpublished: set[RemoteStream] = set()
 _exited = False
 
 
-class RemoteStream(Stream):
+class RemoteStream(EventStream):
     def __init__(self, folder: Location, suffix: str, max_bytes: int, flush_secs: float) -> None:
         super().__init__(folder, suffix, max_bytes, flush_secs)
         self._max_bytes, self._flush_secs = max_bytes, flush_secs

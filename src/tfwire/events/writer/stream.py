@@ -18,10 +18,10 @@ from tfwire.wire.records import frame
 
 HOST = system.host_name()
 _file_numbers = itertools.count()
-_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+_streams: weakref.WeakSet[EventStream] = weakref.WeakSet()
 
 
-class Stream(ABC):
+class EventStream(ABC):
     """The event files of one writer in one folder. Threads can share it; each process writes files of its own."""
 
     def __init__(self, folder: Location, suffix: str, *settings: Any) -> None:
@@ -69,7 +69,7 @@ class Stream(ABC):
 
 
 @lru_cache(maxsize=64)
-def _revive(identity: bytes, kind: type[Stream], *arguments: Any) -> Stream:
+def _revive(identity: bytes, kind: type[EventStream], *arguments: Any) -> EventStream:
     """A pool unpickles the writer for every task. Sharing the stream gives one file per worker, not one per task."""
     return kind(*arguments)
 

@@ -51,7 +51,7 @@ def _find_azure(fs: Any, path: str) -> Any:
     return fs.find(container, prefix=prefix, detail=True)
 
 
-class Store(NamedTuple):
+class StoreTraits(NamedTuple):
     """One row of the table. The defaults are the safe choices for a store that is not in it."""
 
     # How many requests may be under way. Threads that share one connection or file position must take turns.
@@ -74,21 +74,21 @@ class Store(NamedTuple):
 
 
 STORES = {
-    "s3": Store(MANY_REQUESTS, flat=True),
-    "gs": Store(MANY_REQUESTS, flat=True),
-    "abfs": Store(MANY_REQUESTS, flat=True, copies_later=True, find=_find_azure),
+    "s3": StoreTraits(MANY_REQUESTS, flat=True),
+    "gs": StoreTraits(MANY_REQUESTS, flat=True),
+    "abfs": StoreTraits(MANY_REQUESTS, flat=True, copies_later=True, find=_find_azure),
     # Each write is a commit. The Hub allows 500 listings in five minutes, which is one for each 1,000 files.
-    "hf": Store(MANY_REQUESTS, parallel_writes=False, flat=True, poll_interval=30, read=_read_hub),
+    "hf": StoreTraits(MANY_REQUESTS, parallel_writes=False, flat=True, poll_interval=30, read=_read_hub),
     # A look for changes costs a request for each file.
-    "http": Store(MANY_REQUESTS, poll_interval=10, read=_read_web),
-    "sftp": Store(renames=True, read=_read_sftp, real_path=lambda fs, path: fs.ftp.normalize(path)),
-    "ftp": Store(renames=True),
-    "hdfs": Store(MANY_REQUESTS, renames=True),
-    "memory": Store(MANY_REQUESTS, flat=True, poll_interval=0),
+    "http": StoreTraits(MANY_REQUESTS, poll_interval=10, read=_read_web),
+    "sftp": StoreTraits(renames=True, read=_read_sftp, real_path=lambda fs, path: fs.ftp.normalize(path)),
+    "ftp": StoreTraits(renames=True),
+    "hdfs": StoreTraits(MANY_REQUESTS, renames=True),
+    "memory": StoreTraits(MANY_REQUESTS, flat=True, poll_interval=0),
 }
 
 
-def store_of(fs: Any) -> tuple[str, Store]:
+def store_of(fs: Any) -> tuple[str, StoreTraits]:
     """The name and the row of a file system. Aliases such as s3a, subclasses and caches go by what they stand on."""
     protocols = [getattr(kind, "protocol", ()) for kind in type(fs).__mro__]
     names = [name for some in protocols for name in ([some] if isinstance(some, str) else some)]
@@ -99,7 +99,7 @@ def store_of(fs: Any) -> tuple[str, Store]:
         # A cache shows a file to other threads while it is still downloading it.
         name, store = store_of(inner)
         return name, store._replace(requests=1, renames=False, read=_read, real_path=None)
-    return names[0], Store(MANY_REQUESTS if fs.async_impl else 1)
+    return names[0], StoreTraits(MANY_REQUESTS if fs.async_impl else 1)
 
 
 def version_of(info: Info) -> object:

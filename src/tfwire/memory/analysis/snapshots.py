@@ -11,7 +11,7 @@ from tfwire.arrays import Array
 from tfwire.arrays.search import latest, lookup, pick
 from tfwire.memory.columnset import Codebook
 from tfwire.memory.dump import Dump
-from tfwire.memory.ledger import UNKNOWN, Buffers, Ledger, Passes, buffers, op_names, tensor_names
+from tfwire.memory.ledger import UNKNOWN, Buffers, Handovers, Ledger, buffers, op_names, tensor_names
 from tfwire.memory.program import Program, Stack
 
 _NAMELESS = "A dump names no owners. Run the program under `tfwire record`, whose log names the chunks."
@@ -91,7 +91,7 @@ def _named(snapshot: Ledger, log: Ledger, found: Array) -> Ledger:
     first, last = np.searchsorted(log.passes.row, found), np.searchsorted(log.passes.row, found, "right")
     chunks = np.arange(len(found)).repeat(last - first)
     passed = log.passes.op[np.arange(len(chunks)) + (last - (last - first).cumsum())[chunks]]
-    passes = Passes(row=chunks, op=ops.codes(log.ops[op] for op in passed.tolist()))
+    passes = Handovers(row=chunks, op=ops.codes(log.ops[op] for op in passed.tolist()))
     rows = replace(
         rows,
         stack=pick(known.stack, found, 0),

@@ -22,7 +22,7 @@ _HEX_DIGITS = np.isin(np.arange(256), list(b"0123456789abcdef"))
 _LAST_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
     line_count: int
     # How many lines there are of each `LineKind`.
     counts: Array
@@ -122,7 +122,7 @@ class _Fields:
         return np.where(seconds.sizes > 0, times, np.nan)
 
 
-def parse_block(text: bytes, cache: LayoutCache) -> Block:
+def parse_block(text: bytes, cache: LayoutCache) -> LineBlock:
     """The records in whole lines of text. Threads may share the cache."""
     buffer = np.frombuffer(b"".join([bytes(PADDING), text, bytes(PADDING)]), np.uint8)
     ends = np.flatnonzero(buffer == ord("\n")) + 1
@@ -139,7 +139,7 @@ def parse_block(text: bytes, cache: LayoutCache) -> Block:
     layout_of = np.arange(len(line_of)) + (offsets[codes] - (counts.cumsum() - counts))[line_of]
     kinds = layouts[0][layout_of]
 
-    block = Block(len(ends), np.bincount(kinds, minlength=len(LineKind)), {}, {})
+    block = LineBlock(len(ends), np.bincount(kinds, minlength=len(LineKind)), {}, {})
     for kind, table in zip(LineKind, TABLE_TYPES, strict=False):
         if not block.counts[kind] and text:
             continue

@@ -17,7 +17,7 @@ from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
 from tfwire.memory.columnset import Codebook
 from tfwire.memory.ledger import UNKNOWN, check_allocator_count, op_names, tensor_name, tensor_names
-from tfwire.memory.sources.blocks import Block, LayoutCache, parse_block
+from tfwire.memory.sources.blocks import LayoutCache, LineBlock, parse_block
 from tfwire.memory.sources.records import TABLE_TYPES, TEXT_COLUMNS, LineKind, LogRecords, LogTables, Outputs
 from tfwire.memory.sources.streams import Input
 from tfwire.memory.sources.wrapping import unwrapped
@@ -58,7 +58,7 @@ def _first_outputs(outputs: Outputs) -> Outputs:
     return replace(merged, last=np.maximum.reduceat(outputs.last[order], starts)) if len(starts) else merged
 
 
-def _parse(text: bytes, cache: LayoutCache) -> Block:
+def _parse(text: bytes, cache: LayoutCache) -> LineBlock:
     block = parse_block(text, cache)
     if block.counts[LineKind.DUMP] and (joined := unwrapped(text)):
         return parse_block(joined, cache)
@@ -99,7 +99,7 @@ class Log:
         is_open = self.counts[LineKind.OPENING] > self.counts[LineKind.CLOSING]
         self.broke_off = bool(text.is_cut or is_open or self.line_count in cut)
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: LineBlock) -> None:
         for kind, columns in block.records.items():
             for name in columns.keys() & TEXT_COLUMNS:
                 columns[name] = self._raw[name].codes(block.texts[kind, name])[columns[name]]

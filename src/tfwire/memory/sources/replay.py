@@ -20,8 +20,8 @@ from tfwire.memory.ledger import (
     NEVER,
     NO_STEP,
     PARTLY_COUNTED,
+    Handovers,
     Ledger,
-    Passes,
     Reported,
     buffers,
     check_allocator_count,
@@ -94,10 +94,10 @@ def _follow_outputs(rows: LoggedBuffers, outputs: Outputs, row_of: Array) -> Non
     rows.scratch[:] = (first < 0) & (rows.owner != 0) & in_step(rows.step)
 
 
-def _passes(rows: LoggedBuffers, outputs: Outputs, row_of: Array) -> Passes:
+def _passes(rows: LoggedBuffers, outputs: Outputs, row_of: Array) -> Handovers:
     passed = np.flatnonzero(outputs.op != rows.owner[row_of])
     passed = passed[order_of(row_of[passed])]
-    return Passes(row=row_of[passed], op=outputs.op[passed])
+    return Handovers(row=row_of[passed], op=outputs.op[passed])
 
 
 def _keep_scratch_within_steps(rows: LoggedBuffers, outputs: Outputs) -> None:

@@ -18,8 +18,8 @@ from tfwire.files import Location, Unreadable
 from tfwire.memory.ledger import (
     NEVER,
     Buffers,
+    Handovers,
     Ledger,
-    Passes,
     Reported,
     StepMarks,
     buffers,
@@ -130,7 +130,7 @@ class _Steps:
             Buffers.join(self.parts),
             list(self.ops),
             list(self.tensors),
-            Passes(row=rows, op=ops),
+            Handovers(row=rows, op=ops),
             [Reported(self.in_use, False)],
             StepMarks(step=steps, start=starts),
             continuous=False,

@@ -29,7 +29,7 @@ def _label(value: float, scale: float) -> str:
     return np.format_float_positional(value / size, 12, fractional=False, trim="-") + suffix * bool(value)
 
 
-class Axis:
+class TextAxis:
     """Spans the given values. A log axis leaves out those that are not positive."""
 
     def __init__(self, values: Floats, *, log: bool = False, whole: bool = False) -> None:

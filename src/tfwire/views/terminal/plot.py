@@ -15,7 +15,7 @@ from tfwire.text import printable
 from tfwire.units import and_more, first_few, format_number
 from tfwire.views.colors import terminal_color
 from tfwire.views.picture import Chart, Picture, streak_starts
-from tfwire.views.terminal.axes import Axis
+from tfwire.views.terminal.axes import TextAxis
 from tfwire.views.thinning import thin
 
 # More charts than this would only scroll out of sight.
@@ -95,7 +95,7 @@ class Plot:
     def _mark(self, name: str) -> str:
         return "━" if self._color else _MARKS[self._numbers[name] % len(_MARKS)]
 
-    def _canvas(self, chart: Chart, x: Floats, y_axis: Axis, width: int, height: int) -> list[Line]:
+    def _canvas(self, chart: Chart, x: Floats, y_axis: TextAxis, width: int, height: int) -> list[Line]:
         """`x` runs from 0 to 1."""
         across, down = (2, 4) if self._color else (1, 1)
         curves, names = chart.curves, _names(chart)
@@ -140,11 +140,11 @@ class Plot:
         chart, rows = whole._replace(curves=thin(whole.curves, 16 * width)), height - _FRAME_LINES
         columns, options = chart.curves.columns, picture.options
         x = columns["x"]
-        x_axis = Axis(np.append(x, [0, 1e-3]) if options.x == "time" else x, whole=options.x == "step")
+        x_axis = TextAxis(np.append(x, [0, 1e-3]) if options.x == "time" else x, whole=options.x == "step")
         drawn = (
             [chart.limits] if chart.limits else [columns[name] for name in ("value", "low", "high") if name in columns]
         )
-        y_axis = Axis(np.concatenate(drawn), log=options.logy)
+        y_axis = TextAxis(np.concatenate(drawn), log=options.logy)
         down = 4 if self._color else 1
         y_ticks = [] if y_axis.is_empty else y_axis.ticks(max(3, rows // 2))
         labels = {round((1 - share) * (rows * down - 1)) // down: label for share, label in y_ticks}
