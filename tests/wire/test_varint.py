@@ -34,3 +34,12 @@ def test_a_long_list_with_negative_numbers():
 def test_a_bad_list_is_refused(data, count):
     with pytest.raises(DamagedFileError):
         decode_varints(data, count)
+
+
+@pytest.mark.parametrize("bits", [7, 14, 21, 28, 29])
+def test_lists_at_the_edge_of_each_size(bits):
+    numbers = [edge - less for edge in (1 << 7, 1 << 14, 1 << 21, 1 << 28, 1 << 29) for less in (1, 0)]
+    numbers = [0, *(number for number in numbers if number < 1 << bits)] * 40_000
+    data, sizes = encode_varints(np.array(numbers))
+    assert data.tobytes() == b"".join(map(encode_varint, numbers)) and sizes.sum() == len(data)
+    assert decode_varints(data)[0].tolist() == numbers

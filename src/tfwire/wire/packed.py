@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Index, arrow
 from tfwire.wire.spans import PADDING, Spans
-from tfwire.wire.varint import MAX_SIZE, unaligned, varints_at
+from tfwire.wire.varint import MAX_SIZE, decode_words, dense_varints, varints_at
 
 # The arrays for a block of this many bytes stay in cache.
 _BLOCK_BYTES = 1 << 19
@@ -32,34 +32,10 @@ def joined(spans: Spans) -> tuple[NDArray[np.uint8], Index]:
     return np.concatenate([spans.buffer[start:stop] for start, stop in ranges], out=data), offsets
 
 
-def _decode_words(words: NDArray[Any]) -> NDArray[Any] | None:
-    """Turn words of 32 or 64 bits into the varints that they start with, if all of those end in their word.
-
-    Returns the bits that each varint took.
-    """
-    word, bits = words.dtype.type, 8 * words.itemsize
-    ones = (1 << bits) - 1
-    taken: NDArray[Any] = words | word(ones // 0xFF * 0x7F)
-    if taken.max() == ones:
-        return None
-    # Adding one carries through the bytes that go on, so the bits that change are those of the varint.
-    work = taken + word(1)
-    taken ^= work
-    words &= taken
-    words &= word(ones // 0xFF * 0x7F)
-    # Close the gaps that the high bits leave: within pairs of bytes, then within pairs of those pairs, and so on.
-    for half in (8, 16, 32)[: 2 + (bits == 64)]:
-        np.bitwise_and(words, word(ones // ((1 << half) + 1) << half), out=work)
-        words ^= work
-        work >>= word(half // 8)
-        words |= work
-    return taken
-
-
 def single_varints(words: NDArray[np.uint64], sizes: Index, largest: int) -> Index | None:
     """The varints that some words start with, if each takes exactly its size. No size is above `largest`."""
     numbers = words.astype(np.uint32 if largest <= 4 else np.uint64)
-    taken = _decode_words(numbers)
+    taken = decode_words(numbers)
     return None if taken is None or (np.bitwise_count(taken) >> 3 != sizes).any() else numbers.astype(np.int64)
 
 
@@ -76,10 +52,8 @@ def _unpack(padded: NDArray[np.uint8], offsets: Index) -> tuple[Index, Index, In
         starts, block = begins[start:stop].nonzero()[0], padded[start : stop + PADDING]
         lists = slice(*offsets.searchsorted((start, stop)))
         bounds[lists] = starts.searchsorted(offsets[lists] - start) + done
-        # The starts are so dense that copying every word of the block, as `take` does here, beats picking them out.
-        found: NDArray[Any] = unaligned(block, "<u4").take(starts, mode="wrap")
-        if len(starts) and _decode_words(found) is None:
-            found, sizes = varints_at(block, starts)
+        found, sizes = dense_varints(block, starts)
+        if sizes is not None:
             invalid.append(offsets.searchsorted(starts[sizes > MAX_SIZE] + start, "right") - 1)
         values[done : done + len(starts)] = found
         done += len(starts)

@@ -75,6 +75,37 @@ def varints_at(padded: NDArray[np.uint8], positions: NDArray[np.int64]) -> tuple
     return word, sizes
 
 
+def decode_words(words: NDArray[Any]) -> NDArray[Any] | None:
+    """Turn words of 32 or 64 bits into the varints that they start with, if all of those end in their word.
+
+    Returns the bits that each varint took.
+    """
+    word, bits = words.dtype.type, 8 * words.itemsize
+    ones = (1 << bits) - 1
+    taken: NDArray[Any] = words | word(ones // 0xFF * 0x7F)
+    if taken.max() == ones:
+        return None
+    # Adding one carries through the bytes that go on, so the bits that change are those of the varint.
+    work = taken + word(1)
+    taken ^= work
+    words &= taken
+    words &= word(ones // 0xFF * 0x7F)
+    # Close the gaps that the high bits leave: within pairs of bytes, then within pairs of those pairs, and so on.
+    for half in (8, 16, 32)[: 2 + (bits == 64)]:
+        np.bitwise_and(words, word(ones // ((1 << half) + 1) << half), out=work)
+        words ^= work
+        work >>= word(half // 8)
+        words |= work
+    return taken
+
+
+def dense_varints(padded: NDArray[np.uint8], starts: NDArray[np.int64]) -> tuple[NDArray[Any], Any]:
+    """As `varints_at`, for all the varints of a small buffer. The sizes are None if none is above four."""
+    # The starts are so dense that copying every word of the buffer, as `take` does here, beats picking them out.
+    words = unaligned(padded, "<u4").take(starts, mode="wrap")
+    return (words, None) if not len(starts) or decode_words(words) is not None else varints_at(padded, starts)
+
+
 def decode_varints(data: Any, count: int | None = None) -> tuple[NDArray[np.uint64], int]:
     """Back-to-back varints from a buffer of bytes, all of them or the first `count`, and the bytes they took."""
     source = np.frombuffer(data, np.uint8)
@@ -83,22 +114,38 @@ def decode_varints(data: Any, count: int | None = None) -> tuple[NDArray[np.uint
     done = position = 0
     while done < len(values):
         # Blocks that fit the cache are several times faster than one pass.
-        block = source[position : position + min(1 << 16, (len(values) - done) * MAX_SIZE)]
-        ends = np.flatnonzero(block < 0x80)[: len(values) - done] + 1
-        if not len(ends):
+        block = source[position : position + min(1 << 18, (len(values) - done) * MAX_SIZE)]
+        # A varint begins at the start, and after each byte without the high bit.
+        begins = np.ones(len(block) + 1, bool)
+        np.less(block, 0x80, out=begins[1:])
+        bounds = begins.nonzero()[0][: len(values) - done + 1]
+        found, sizes = dense_varints(np.concatenate([block, np.zeros(32, np.uint8)]), bounds[:-1])
+        if not len(found) or (sizes is not None and np.max(sizes) > MAX_SIZE):
             break
-        found, sizes = varints_at(np.concatenate([block, np.zeros(32, np.uint8)]), np.concatenate([[0], ends[:-1]]))
-        if np.max(sizes) > MAX_SIZE:
-            break
-        values[done : done + len(ends)] = found
-        done, position = done + len(ends), position + int(ends[-1])
+        values[done : done + len(found)] = found
+        done, position = done + len(found), position + int(bounds[-1])
     if (position < len(source)) if count is None else (done < count):
         raise DamagedFileError("a list of varints is cut short, or one of them does not end")
     return values, position
 
 
+def _encode_short(words: NDArray[np.uint32]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """For numbers of up to 28 bits, whose varints each fit a word. This is `decode_words` backwards."""
+    sizes = np.ones(len(words), np.uint8)
+    for bits in (7, 14, 21):
+        sizes += (words >= 1 << bits).view(np.uint8)
+    for upper, gap in ((0x0FFFC000, 2), (0x3F803F80, 1)):
+        words += (words & np.uint32(upper)) * np.uint32((1 << gap) - 1)
+    unused = (np.uint8(4) - sizes) * np.uint8(8)
+    words |= np.uint32(0x808080) >> unused
+    used = np.uint32(0x01010101) >> unused
+    return words.astype("<u4", copy=False).view(np.uint8).compress(used.astype("<u4", copy=False).view(bool)), sizes
+
+
 def encode_varints(values: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Integers as back-to-back varints, and the size of each. Negative ones take ten bytes, as in protobuf."""
+    if len(values) and values.min() >= 0 and 0x80 <= int(values.max()) < 1 << 28:
+        return _encode_short(values.astype(np.uint32))
     rest = values.astype(np.uint64)
     width = max(1, -(-int(rest.max(initial=0)).bit_length() // 7))
     sizes = np.ones(len(rest), np.uint8)
