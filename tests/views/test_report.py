@@ -44,7 +44,7 @@ def test_the_example_has_everything_and_is_small(report):
     contents = report(EXAMPLES)
     found = contents.catalogue
     assert all(found["pieces"].values()) and len(found["pieces"]) == 6
-    assert labels(found["checkpoints"] + found["memory"]) == ["checkpoint/ckpt-300", "memory.log.gz"]
+    assert labels(found["checkpoints"] + found["memory"]) == ["model.keras", "checkpoint/ckpt-300", "memory.log.gz"]
     assert found["memory"][0]["finding"] == "leak" and len({run["setting"] for run in found["runs"]}) == 3
     table = tfwire.read_scalars(EXAMPLES / "logs", runs="lr0.01/seed1", tags="loss")
     curve = contents.curves("loss")["logs/lr0.01/seed1"]
