@@ -2,7 +2,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfwire
-from tests.remote.test_dask import client, duckdb, polars  # noqa: F401
+
+# A module that skips while another imports it counts as an error, so this one skips first.
+distributed, duckdb, polars = map(pytest.importorskip, ("distributed", "duckdb", "polars"))
+from tests.remote.test_dask import client  # noqa: E402, F401
 
 ROWS = [{"box": [0.5, 1.0], "id": number, "late": "x" if number == 39 else None} for number in range(40)]
 
