@@ -27,7 +27,7 @@ test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
 
 test-windows: .venv-windows/.windows
-	scripts/wine.sh -m pytest --ignore tests/peers
+	scripts/wine.sh -m pytest --ignore tests/peers --ignore tests/browser
 
 # One suite alone: make bench SUITES=scalars
 bench: .venv-peers/.peers .venv-tensorboard/.tensorboard

@@ -119,7 +119,9 @@ def test_a_repeated_string_counts_by_its_bytes(tmp_path):
         tfwire.to_numpy(tensor)
     # Each of these is within the limit by itself.
     tensor.tensor_shape.dim[0].size = 200
-    graph = GraphDef(node=[{"name": name, "op": "Const", "attr": {"value": {"tensor": tensor}}} for name in "abc"])
+    graph = GraphDef(node=[{"name": name, "op": "Const"} for name in "abc"])
+    for node in graph.node:
+        node.attr["value"].tensor.CopyFrom(tensor)
     (tmp_path / "frozen.pb").write_bytes(graph.SerializeToString())
     with pytest.raises(LimitError, match="repeated values"):
         open_checkpoint(tmp_path / "frozen.pb")

@@ -83,7 +83,7 @@ def to_array(value: Any, widen: bool = False) -> NDArray[Any]:
     import ml_dtypes
 
     bits = tensor.view(torch.int16 if name == "bfloat16" else torch.uint8)
-    return np.asarray(bits.numpy()).view(getattr(ml_dtypes, name))
+    return np.asarray(bits.numpy().view(getattr(ml_dtypes, name)))
 
 
 def from_raw(data: bytes | memoryview | NDArray[np.uint8], dtype: DType) -> NDArray[Any]:

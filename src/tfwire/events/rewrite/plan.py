@@ -66,7 +66,7 @@ def _parts(files: list[EventFile], named: Collection[int], points: Points, sessi
     begins[list(named)] = True
     if len(points.run) and not begins.all():
         begins[list(_counting_again(points, sessions))] = True
-    return (begins.cumsum() - 1).astype(np.int32)
+    return np.asarray(begins.cumsum() - 1, np.int32)
 
 
 def _regrouped(points: Points, sessions: Sessions, runs: NDArray[np.int32]) -> Points:
