@@ -26,8 +26,9 @@ test-lowest: .venv-lowest/.lowest
 test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
 
+# Left out: the browsers, which are Linux programs here, and Dask, whose scheduler never starts on Wine's clock.
 test-windows: .venv-windows/.windows
-	scripts/wine.sh -m pytest --ignore tests/peers --ignore tests/browser
+	scripts/wine.sh -m pytest --ignore tests/peers --ignore tests/browser --ignore tests/remote/test_dask.py
 
 # One suite alone: make bench SUITES=scalars
 bench: .venv-peers/.peers .venv-tensorboard/.tensorboard
@@ -78,5 +79,5 @@ node_modules/.installed: package.json
 # Unlike pip, uv can choose the packages for another system.
 .venv-windows/.windows: .venv-windows/python/python.exe .venv/.dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-		--target .venv-windows/python/Lib/site-packages '.[test,dask,stores-test]'
+		--target .venv-windows/python/Lib/site-packages '.[test,stores-test]'
 	touch $@

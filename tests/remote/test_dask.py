@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 
+import pyarrow.parquet as pq
 import pytest
 
 import tfwire
@@ -87,3 +88,16 @@ def test_a_worker_killed_midway_adds_and_loses_nothing(client, logdir, tmp_path,
     assert not killer.is_alive()
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".parquet"}
     assert_same_rows(tmp_path / "out", tfwire.read_scalars(logdir))
+
+
+def test_workers_export_and_verify_a_data_set(client, tmp_path, cli):
+    rows = [{"box": [0.5, 1.0], "id": number, "late": "x" if number == 39 else None} for number in range(40)]
+    files = tfwire.write_examples(rows, tmp_path / "data" / "x", shards=4, compression="gzip")
+    cluster = ["--scheduler", client.scheduler.address]
+    assert cli("export", tmp_path / "data", "-o", tmp_path / "out", *cluster).status == 0
+    parts = sorted((tmp_path / "out").iterdir())
+    assert len({pq.read_schema(part) for part in parts}) == 1
+    assert (len(parts), polars.read_parquet(tmp_path / "out").to_dicts()) == (4, rows)
+    assert cli("verify", tmp_path / "data", *cluster).status == 0
+    (tmp_path / files[2]).write_bytes(b"damaged")
+    assert "x-00002-of-00004" in cli("verify", tmp_path / "data", *cluster).out

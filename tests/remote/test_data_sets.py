@@ -1,25 +1,10 @@
-import pyarrow.parquet as pq
 import pytest
 
 import tfwire
 
-# A module that skips while another imports it counts as an error, so this one skips first.
-distributed, duckdb, polars = map(pytest.importorskip, ("distributed", "duckdb", "polars"))
-from tests.remote.test_dask import client  # noqa: E402, F401
+duckdb, polars = map(pytest.importorskip, ("duckdb", "polars"))
 
 ROWS = [{"box": [0.5, 1.0], "id": number, "late": "x" if number == 39 else None} for number in range(40)]
-
-
-def test_workers_export_and_verify_a_data_set(client, tmp_path, cli):  # noqa: F811
-    files = tfwire.write_examples(ROWS, tmp_path / "data" / "x", shards=4, compression="gzip")
-    cluster = ["--scheduler", client.scheduler.address]
-    assert cli("export", tmp_path / "data", "-o", tmp_path / "out", *cluster).status == 0
-    parts = sorted((tmp_path / "out").iterdir())
-    assert len({pq.read_schema(part) for part in parts}) == 1
-    assert (len(parts), polars.read_parquet(tmp_path / "out").to_dicts()) == (4, ROWS)
-    assert cli("verify", tmp_path / "data", *cluster).status == 0
-    (tmp_path / files[2]).write_bytes(b"damaged")
-    assert "x-00002-of-00004" in cli("verify", tmp_path / "data", *cluster).out
 
 
 def test_a_stream_can_be_queried(tmp_path):
