@@ -31,7 +31,7 @@ F = TypeVar("F", bound=RecordFile, covariant=True)
 # A decoder runs on a worker. It must have no side effects, as its records may yet fail their checksums.
 Decode = Callable[[Records], T]
 # Small enough to stay in cache, and large enough to outweigh the fixed cost of a few hundred NumPy calls.
-CHUNK_BYTES = 3 << 20
+CHUNK_BYTES = 5 << 20
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
 
