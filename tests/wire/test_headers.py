@@ -1,9 +1,10 @@
 import random
 
+import numpy as np
 import pytest
 
 from tfwire.wire import headers
-from tfwire.wire.records import LENGTH, MAX_PAYLOAD, header
+from tfwire.wire.records import LENGTH, MAX_PAYLOAD, frame, header
 from tfwire.wire.spans import Spans
 
 # Their checksums start with one zero byte, or two.
@@ -23,3 +24,12 @@ def test_the_search_finds_what_trying_every_position_finds(seed, monkeypatch):
         return length <= MAX_PAYLOAD and padded[at : at + 12].tobytes() == header(length)
 
     assert headers.find_headers(padded, size).starts.tolist() == list(filter(is_header, range(size)))
+
+
+@pytest.mark.parametrize("sizes", [[600] * 9, [600, 292, 292, 600, 600], [600, 1216, 600], [600, 600, 601]])
+def test_following_lengths_finds_what_the_search_finds(sizes):
+    """Some of these only look evenly spaced: two short records, or one long one, fill the room of others."""
+    data = b"".join(frame(b"x" * size) for size in [*sizes, *[600] * 9])
+    padded = np.frombuffer(data + bytes(64), np.uint8)
+    followed = headers.follow_headers(padded, len(data), 0)
+    assert followed.starts.tolist() == headers.find_headers(padded, len(data)).starts.tolist()

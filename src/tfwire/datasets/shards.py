@@ -28,8 +28,8 @@ from tfwire.wire.spans import Spans
 T = TypeVar("T")
 # Chunks are large, so that a NumPy call on one feature outlasts handing the GIL to another thread. The first is
 # small. It shows how much memory a byte takes once it is decoded, and the chunks under way then fit a budget.
-FIRST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2 << 20, 16 << 20
-_BUDGET_BYTES = 160 << 20
+FIRST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2 << 20, 24 << 20
+_BUDGET_BYTES = 240 << 20
 # A small compressed file could otherwise make us hold gigabytes for a single record.
 MOST_COMPRESSED_RECORD = 512 << 20
 MISSING = "missing"

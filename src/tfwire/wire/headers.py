@@ -123,6 +123,14 @@ def follow_headers(padded: NDArray[np.uint8], size: int, start: int) -> Headers 
     if (position := _first_header(padded, size, start)) is None:
         return None
     starts, data, length_at = [], padded.data, LENGTH.unpack_from
+    # Rows of a fixed shape all have one length, and then every position is known from the first.
+    length = length_at(data, position)[0]
+    if length >= FOLLOW_FROM_BYTES:
+        evenly = np.arange(position, size, length + OVERHEAD)
+        if length_at(data, int(evenly[-1]))[0] == length:
+            found, valid = headers_at(padded, evenly)
+            if valid.all() and (found.ends - evenly == length + OVERHEAD).all():
+                return found
     for _ in repeat(None, size // FOLLOW_FROM_BYTES):
         starts.append(position)
         position += length_at(data, position)[0] + OVERHEAD

@@ -14,7 +14,7 @@ from tfwire.wire.varint import MAX_SIZE, decode_words, dense_varints, varints_at
 
 # The arrays for a block of this many bytes stay in cache.
 _BLOCK_BYTES = 1 << 19
-# From this mean size on, a call for each span beats Arrow, which copies twice as its buffer grows.
+# From this mean size on, a slice for each span beats `take`, which copies twice as its buffer grows.
 _LARGE_SPAN = 1 << 14
 
 
@@ -27,9 +27,9 @@ def joined(spans: Spans) -> tuple[NDArray[np.uint8], Index]:
     """The bytes of the spans back to back, and the offsets into them."""
     if not len(spans) or spans.ends[-1] - spans.starts[0] < _LARGE_SPAN * len(spans):
         return arrow.to_offsets(spans.to_arrow())
-    offsets, ranges = arrow.offsets_of(spans.sizes), zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
-    data = _pooled(int(offsets[-1]), np.uint8)
-    return np.concatenate([spans.buffer[start:stop] for start, stop in ranges], out=data), offsets
+    # One call for all spans, so that the GIL is handed over only once.
+    view = spans.borrow().dictionary
+    return arrow.to_offsets(pa.concat_arrays([view.slice(2 * row, 1) for row in range(len(spans))]))
 
 
 def single_varints(words: NDArray[np.uint64], sizes: Index, largest: int) -> Index | None:
