@@ -15,7 +15,7 @@ from tfwire.events.live.polling import Pace
 from tfwire.events.runs import EventFile, Listing, NoLogsError, find_files
 from tfwire.files import Location, Unreadable
 from tfwire.names import NameFilter, Names
-from tfwire.records.chunks import ChunkReader
+from tfwire.records import chunks
 from tfwire.records.damage import DAMAGED, Damage, DamageLog
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
@@ -214,7 +214,9 @@ class Watcher:
     def scan(self, selection: Selection, changes: Changes) -> Generator[Batch, None, None]:
         """The new values. Each batch counts as read once it is given, so the caller may stop at any time."""
         log, progress = DamageLog(self._strict), [self._progress[file.name] for file in changes.files]
-        reader = ChunkReader(changes.files, log, changes.starts, growing=self._listing is None)
+        # A batch keeps its whole chunk and every parsed message, so smaller chunks lower the peak.
+        size = chunks.CHUNK_BYTES // 2
+        reader = chunks.ChunkReader(changes.files, log, changes.starts, self._listing is None, chunk_bytes=size)
         for name in self._damage.keys() & {file.name for file in changes.files}:
             self._damage[name] = self._damage_so_far(name)
         try:
