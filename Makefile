@@ -26,7 +26,8 @@ test-lowest: .venv-lowest/.lowest
 test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
 
-# Left out: the browsers, which are Linux programs here, and Dask, whose scheduler never starts on Wine's clock.
+# Left out: the browsers, which are Linux programs here; Dask, whose scheduler never starts on Wine's clock; and the
+# S3 server, whose answers Wine sometimes loses.
 test-windows: .venv-windows/.windows
 	scripts/wine.sh -m pytest --ignore tests/peers --ignore tests/browser --ignore tests/remote/test_dask.py
 
@@ -46,7 +47,7 @@ fixtures: .venv-peers/.peers
 	touch $@
 
 .venv/.dev: .venv/.run
-	$(BIN)/pip install --quiet --editable '.[test,dev,dask,stores-test]'
+	$(BIN)/pip install --quiet --editable '.[test,dev,dask,stores-test,s3-test]'
 	touch $@
 
 node_modules/.installed: package.json

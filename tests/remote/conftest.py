@@ -50,7 +50,7 @@ def only_loopback(monkeypatch):
 def s3_endpoint():
     """A real S3 server on the loopback address."""
     if not all(map(importlib.util.find_spec, ("moto", "s3fs"))):
-        pytest.skip("needs the stores-test extra")
+        pytest.skip("needs the s3-test extra")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
