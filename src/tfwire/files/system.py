@@ -73,16 +73,17 @@ def file_url_path(url: str) -> str:
 @contextmanager
 def locked(path: str) -> Iterator[None]:
     """Keep out the other threads and processes that lock this path. The lock file is gone afterwards."""
-    from filelock import FileLock
+    from filelock import FileLock, SoftFileLock
 
-    with FileLock(path, poll_interval=0.01):
+    with FileLock(path, poll_interval=0.01) as lock:
         try:
             yield
         finally:
-            # A waiter notices that the file it has locked is gone, and starts again. On Windows the removal is
-            # refused while the file is open, and filelock does it on release.
-            with suppress(OSError):
-                os.remove(path)
+            # A waiter notices that the file it has locked is gone, and starts again. A second removal could take the
+            # next holder's file, and filelock makes one on Windows, without flock, and in some versions before 4.
+            if not (WINDOWS or isinstance(lock, SoftFileLock)):
+                with suppress(OSError):
+                    os.remove(path)
 
 
 if sys.platform == "win32":
