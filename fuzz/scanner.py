@@ -1,4 +1,4 @@
-"""One event through the column scanner, compared with the protobuf runtime where that accepts it."""
+"""One event through both ways of decoding, compared with the protobuf runtime where that accepts it."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tests import logs
-from tests.events.arbitrary import Encoder
+from tests.events.arbitrary import Encoder, assert_decoded_as_scanned
 from tfwire.events.decode.values import decode_values
 from tfwire.protos import Event
 from tfwire.wire.framing import frame_bytes
@@ -22,9 +22,14 @@ def seeds():
     for value in ({"histo": {"bucket": [0, 2], "bucket_limit": [1, 2]}}, {"image": {"width": 1}}, {"audio": {}}):
         yield logs.event(1, value).SerializeToString()
     yield logs.hparams(a=1, b="x").SerializeToString()
+    for tag, step in (("t", 0), ("t" * 130, 300), ("t", -1)):
+        yield logs.scalar(tag, step).SerializeToString()
+        yield logs.tensor(tag, step, np.float32(1)).SerializeToString()
 
 
 def check(data):
+    for usual in (logs.scalar("t", 1), logs.tensor("t", 1, np.float32(1))):
+        assert_decoded_as_scanned(logs.records([usual, data, usual]))
     values = decode_values(frame_bytes(frame(data)).records)
     try:
         event = Event.FromString(data)

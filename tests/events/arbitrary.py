@@ -6,7 +6,9 @@ import numpy as np
 
 from tests.logs import bits
 from tfwire import TfwireError, to_numpy, to_tensor_proto
+from tfwire.events.decode.values import UNKNOWN, decode_values, parse_records
 from tfwire.protos import DATA_CLASS_SCALAR, Event, dtypes
+from tfwire.wire.framing import frame_bytes
 
 TAGS = ["loss", "", "a/b", "損失", "\x00\x0a\x0a", "x" * 300]
 REAL = [dtype for dtype in dtypes.DTYPES if dtype.itemsize and "complex" not in dtype.name]
@@ -137,3 +139,25 @@ def scalars_by_runtime(payloads):
 def scalars_in(table):
     rows = zip(*(table[name].to_pylist() for name in ("run", "tag", "step", "wall_time", "value")), strict=True)
     return [(run, tag, step, bits(time), bits(value)) for run, tag, step, time, value in rows]
+
+
+def _comparable(values):
+    """What the columns of a chunk mean, without what may differ: the numbering of tags, and unused entries."""
+    count, names = len(values.record), values.tag_names.to_pylist()
+    assert len(set(names)) == len(names) and None not in names
+    return {
+        **{name: getattr(values, name).tolist() for name in ("record", "step", "kind", "ignored")},
+        "tags": [names[code] for code in values.tag],
+        "wall_time": values.wall_time.tobytes(),
+        "scalar": list(map(bits, values.scalar)),
+        "declared": [UNKNOWN] * count if values.declared is None else values.declared.tolist(),
+        "fits": [values.fits[row] for row in np.flatnonzero(values.kind == UNKNOWN)],
+        "malformed": values.malformed and values.malformed.starts.tolist(),
+        "purges": [column.tobytes() for column in values.purges],
+    }
+
+
+def assert_decoded_as_scanned(data):
+    """For a file's bytes: recognising the plain scalars gives the same as scanning every event."""
+    records = frame_bytes(data).records
+    assert _comparable(decode_values(records)) == _comparable(parse_records(records).columns)

@@ -7,6 +7,7 @@ checked here against where the chunk before ended.
 from __future__ import annotations
 
 import errno
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, nullcontext
@@ -16,6 +17,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tfwire.arrays import Index
 from tfwire.errors import AccessError, MissingFileError
 from tfwire.files.progress import report_progress
 from tfwire.files.workers import helper_count, helper_threads, in_order, ordered_map
@@ -23,7 +25,7 @@ from tfwire.records.damage import CUT_OFF, DAMAGED, Damage, DamageLog
 from tfwire.records.lookalikes import other_format
 from tfwire.records.places import Chunk, Places, RecordFile
 from tfwire.records.plan import Planner, Task
-from tfwire.wire.framing import Bytes, Fetched, Outcome, Records, frame_pieces, frame_unchecked
+from tfwire.wire.framing import Fetched, Outcome, Records, frame_pieces, frame_unchecked
 from tfwire.wire.records import HEADER_SIZE
 
 T = TypeVar("T")
@@ -34,10 +36,14 @@ Decode = Callable[[Records], T]
 CHUNK_BYTES = 5 << 20
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
+# Reading a chunk takes longer only on a slow disk or a network, where it pays to read side by side after all.
+_TURN_SECONDS = 0.04
 
 
 class _Loaded(NamedTuple, Generic[T]):
     task: Task
+    # As in `Framed`.
+    counts: Index
     outcomes: list[Outcome]
     # By piece: why its file could not be read.
     failures: dict[int, AccessError]
@@ -48,21 +54,30 @@ def _fetch(task: Task) -> tuple[Fetched, dict[int, AccessError]]:
     """A file that is forbidden or gone reads as zeros, which hold no record. Other failures may pass, so they raise."""
     failures = {}
 
-    def read_into(piece: int, buffer: Bytes, offset: int) -> None:
+    def read_into(piece: int, buffer: memoryview, offset: int) -> None:
         try:
             task.locations[piece].read_into(buffer, offset)
         except AccessError as error:
             if not isinstance(error, MissingFileError) and error.errno not in (errno.EACCES, errno.EPERM):
                 raise
-            buffer[:], failures[piece] = 0, error
+            buffer[:], failures[piece] = bytes(len(buffer)), error
 
     return Fetched(task.pieces, read_into), failures
 
 
-def _load(decode: Decode[T], task: Task) -> _Loaded[T]:
-    fetched, failures = _fetch(task)
-    records, outcomes = frame_pieces(fetched, task.large_records, task.guess)
-    return _Loaded(task, outcomes, failures, decode(records))
+def _load(decode: Decode[T], task: Task, turn: threading.Lock | None = None) -> _Loaded[T]:
+    """Workers that share a `turn` take turns at reading small files.
+
+    Each of those takes three short system calls, so side by side they would mostly hand the GIL to each other.
+    """
+    has_turn = turn is not None and len(task.pieces) > 1 and turn.acquire(timeout=_TURN_SECONDS)
+    try:
+        fetched, failures = _fetch(task)
+    finally:
+        if turn and has_turn:
+            turn.release()
+    records, counts, outcomes = frame_pieces(fetched, task.large_records, task.guess)
+    return _Loaded(task, counts, outcomes, failures, decode(records))
 
 
 def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]) -> Iterator[_Loaded[T]]:
@@ -74,14 +89,14 @@ def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resu
     upcoming = next(fetches, None)
     while upcoming:
         task, fetched, failures = upcoming
-        records, outcomes = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
+        records, counts, outcomes = frame_unchecked(fetched, min(resume[task.first_file], task.pieces[0].stop))
         check = helpers.submit(records.all_intact)
         # This starts a further read, which queues behind the check.
         upcoming = next(fetches, None)
         content = decode(records)
         # The check can be cancelled only if the helpers have been too busy to start it.
         if records.all_intact() if check.cancel() else check.result():
-            yield _Loaded(task, outcomes, failures, content)
+            yield _Loaded(task, counts, outcomes, failures, content)
         else:
             yield _load(decode, task._replace(large_records=False))
 
@@ -95,7 +110,7 @@ def _chunk(loaded: _Loaded[T]) -> Chunk[T]:
     task = loaded.task
     starts, stops, _ = (np.array(column, np.int64) for column in zip(*task.pieces, strict=True))
     pieces = Places(np.arange(len(starts)) + task.first_file, starts, stops - starts)
-    return Chunk(pieces, task.locations, np.array([outcome.records for outcome in loaded.outcomes]), loaded.content)
+    return Chunk(pieces, task.locations, loaded.counts, loaded.content)
 
 
 class ChunkReader(Generic[F]):
@@ -144,8 +159,7 @@ class ChunkReader(Generic[F]):
                 if loaded.outcomes[0].first < resume[number]:
                     again = [piece._replace(start=resume[number])]
                     loaded = _load(decode, loaded.task._replace(pieces=again, guess=False))
-                for index, outcome in enumerate(loaded.outcomes):
-                    resume[number + index] = self._account(number + index, outcome, loaded.failures.get(index))
+                resume[number : number + len(loaded.counts)] = self._account_all(loaded)
                 chunk = _chunk(loaded)
                 size = int(chunk.pieces.size.sum())
                 self._planner.bytes_per_record = size / max(1, chunk.records)
@@ -174,7 +188,15 @@ class ChunkReader(Generic[F]):
                 with nullcontext(self._helpers) if self._helpers else helper_threads() as helpers:
                     yield from _load_here(decode, tasks, helpers, resume)
             else:
-                yield from ordered_map(partial(_load, decode), tasks, workers, executor)
+                load = partial(_load, decode, turn=threading.Lock() if local else None)
+                yield from ordered_map(load, tasks, workers, executor)
+
+    def _account_all(self, loaded: _Loaded[T]) -> list[int]:
+        """`_account` for each piece of a chunk."""
+        first, pieces, told = loaded.task.first_file, loaded.task.pieces, len(loaded.outcomes)
+        resume = [self._account(first + at, one, loaded.failures.get(at)) for at, one in enumerate(loaded.outcomes)]
+        self.reached[first + told : first + len(pieces)] = ends = [piece.size for piece in pieces[told:]]
+        return resume + ends
 
     def _account(self, number: int, outcome: Outcome, failure: AccessError | None) -> int:
         """Note the damage in one piece, and return where reading goes on in its file."""

@@ -32,15 +32,15 @@ def frame_stream(
         if size < needed:
             continue
         data = b"".join(held)
-        records, (outcome,) = frame_bytes(data, large_records)
+        records, (count,), (outcome,) = frame_bytes(data, large_records)
         for start, stop in outcome.intact:
             if base + start > reached:
                 damage.add(Damage(str(location), reached, base + start, DAMAGED))
             reached = base + stop
-        if outcome.records:
-            large_records = size / outcome.records >= FOLLOW_FROM_BYTES
+        if count:
+            large_records = size / count >= FOLLOW_FROM_BYTES
             pieces = Places(np.array([file]), np.array([base]), np.array([size]))
-            yield Chunk(pieces, [location], np.array([outcome.records]), records)
+            yield Chunk(pieces, [location], np.array([count]), records)
         if outcome.cut_from is None:
             # The last few bytes may be the start of a header.
             used, needed = max(reached - base, size - HEADER_SIZE + 1), HEADER_SIZE

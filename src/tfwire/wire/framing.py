@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfwire.arrays import Index
 from tfwire.wire.crc import POLYNOMIAL, crc32c, mask, unmask
 from tfwire.wire.headers import Headers, find_headers, follow_headers
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH, is_intact
@@ -25,7 +27,7 @@ from tfwire.wire.varint import unaligned
 
 Bytes = NDArray[np.uint8]
 # read_into(piece number, buffer, offset) fills a buffer from that piece's file.
-ReadInto = Callable[[int, Bytes, int], None]
+ReadInto = Callable[[int, memoryview, int], None]
 # This much is read past a piece's stop, and usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
 # The buffer has this much further room for the rest of a larger record, so that it seldom has to be copied.
@@ -50,9 +52,12 @@ class Outcome(NamedTuple):
     resume: int
     # The ranges that intact records fill. All else is damage.
     intact: list[tuple[int, int]]
-    records: int
     # If the file ends inside a record, where that record starts.
     cut_from: int | None
+
+
+# The stretches of one piece, as ranges of header numbers, and its outcome.
+_Walked = tuple[list[tuple[int, int]], Outcome]
 
 
 def _reset_word() -> int:
@@ -88,6 +93,13 @@ class Records:
         self._words[self.spans.starts + LENGTH.size] = of_lengths
         self._words[self.payloads.ends] = of_payloads
 
+    def select(self, rows: Index) -> Records:
+        """Some of these records, in the same buffer."""
+        some = copy(self)
+        some.spans, some.payloads = self.spans[rows], self.payloads[rows]
+        some.checksums, some._length_crcs = self.checksums[rows], self._length_crcs[rows]
+        return some
+
     def all_intact(self) -> bool:
         starts, ends, data = self.spans.starts, self.spans.ends, self.spans.buffer.data
         gaps = np.flatnonzero(starts[1:] != ends[:-1])
@@ -101,9 +113,12 @@ class Records:
 
 
 class Framed(NamedTuple):
-    """The intact records of some pieces, and the outcome of each piece."""
+    """The intact records of some pieces."""
 
     records: Records
+    # The number of records in each piece.
+    counts: Index
+    # Of the first piece at least. Any pieces after those are intact up to the ends of their files.
     outcomes: list[Outcome]
 
 
@@ -119,9 +134,10 @@ class Fetched:
         self._filled = min(last.stop + _READ_AHEAD, last.size) + displacement
         self._room = min(last.stop + _READ_AHEAD + _SPARE, last.size) + displacement
         self.buffer = allocate(self._room)
-        for index, stop in enumerate([*bases[1:-1], self._filled]):
-            if stop > bases[index]:
-                read_into(index, self.buffer[bases[index] : stop], pieces[index].start)
+        data = self.buffer.data
+        for index, (start, stop) in enumerate(pairwise([*bases[:-1], self._filled])):
+            if stop > start:
+                read_into(index, data[start:stop], pieces[index].start)
 
     def extend(self, needed: int) -> None:
         """Read on in the last file, up to this position in the buffer."""
@@ -129,7 +145,7 @@ class Fetched:
             if needed > self._room:
                 self.buffer, smaller = allocate(needed), self.buffer
                 self.buffer[:filled] = smaller[:filled]
-            self.read_into(len(self.pieces) - 1, self.buffer[filled:needed], filled - self.displacements[-1])
+            self.read_into(len(self.pieces) - 1, self.buffer.data[filled:needed], filled - self.displacements[-1])
 
 
 class _Chains:
@@ -154,27 +170,25 @@ class _Chains:
         fetched.extend(int(reaches[reaches <= self.pieces[-1].size + self.displacements[-1]].max(initial=0)))
         self.buffer = fetched.buffer
 
-    def walk_all(self) -> list[tuple[list[tuple[int, int]], Outcome]]:
-        """`walk` for each piece, which small files that form one unbroken chain do not need."""
-        starts, ends, bounds, pieces = self.headers.starts, self.headers.ends, self.bounds, self.pieces
-        unbroken = (
-            len(self.breaks) == 1 and bounds[-2] < len(starts) and ends[-1] == pieces[-1].size + self.displacements[-1]
+    @property
+    def _unbroken(self) -> bool:
+        """Whether one chain runs through all the pieces, to the end of each one's file, as with most small files."""
+        (starts, ends, _), bounds = self.headers, self.bounds
+        return (
+            len(self.breaks) == 1
+            and bounds[-2] < len(starts)
+            and ends[-1] == self.pieces[-1].size + self.displacements[-1]
+            and starts[bounds[:-1]].tolist() == self.bases[:-1]
         )
-        if not (unbroken and starts[bounds[:-1]].tolist() == self.bases[:-1]):
-            return [self.walk(number, suspect=False) for number in range(len(pieces))]
-        return [
-            ([(first, stop)], Outcome(start, size, [(start, size)], stop - first, None))
-            for (start, _, size), (first, stop) in zip(pieces, pairwise(bounds), strict=True)
-        ]
 
-    def walk(self, number: int, suspect: bool, guess: bool = False) -> tuple[list[tuple[int, int]], Outcome]:
+    def walk(self, number: int, suspect: bool, guess: bool = False) -> _Walked:
         """Follow the chain of headers through one piece. Payloads count as intact unless it is `suspect`."""
         piece, displacement, data = self.pieces[number], self.displacements[number], self.buffer.data
         start_of, end_of = self.headers.starts.item, self.headers.ends.item
         index, bound = self.bounds[number : number + 2]
         first = position = start_of(index) - displacement if index < bound else piece.stop
         salvage = Salvage(partial(self.read_into, number), piece.size)
-        stretches, intact, count, cut_from = [], [], 0, None
+        stretches, intact, cut_from = [], [], None
         while index < bound:
             last = min(self.breaks[bisect_left(self.breaks, index)], bound - 1)
             stop = last + (end_of(last) - displacement <= piece.size)
@@ -182,38 +196,53 @@ class _Chains:
                 stop = next((at for at in range(index, stop) if not is_intact(data[start_of(at) : end_of(at)])), stop)
             if stop > index:
                 stretches.append((index, stop))
-                position, count = end_of(stop - 1) - displacement, count + stop - index
+                position = end_of(stop - 1) - displacement
                 intact.append((start_of(index) - displacement, position))
             if stop <= last:
                 start, end = start_of(stop) - displacement, end_of(stop) - displacement
                 if end > piece.size:
                     position, cut_from = piece.size, start
                 elif (resumed := salvage.resume(start, end, piece.stop if guess else piece.size)) is None:
-                    return [], Outcome(-1, piece.stop, [], 0, None)
+                    return [], Outcome(-1, piece.stop, [], None)
                 else:
                     position = resumed
             index = bound if position >= piece.stop else int(self.headers.starts.searchsorted(position + displacement))
-        return stretches, Outcome(first, max(position, piece.stop), intact, count, cut_from)
+        return stretches, Outcome(first, max(position, piece.stop), intact, cut_from)
 
-    def suspects(self, outcomes: list[Outcome]) -> list[int]:
-        """The pieces that have a stretch which fails its check."""
-        return [
-            number
-            for number, (outcome, displacement) in enumerate(zip(outcomes, self.displacements, strict=True))
-            if any(
-                crc32c(self.buffer.data[start + displacement : stop + displacement]) for start, stop in outcome.intact
-            )
-        ]
+    def _walk_all(self) -> list[_Walked]:
+        return [self.walk(number, suspect=False) for number in range(len(self.pieces))]
 
-    def framed(self, walks: list[tuple[list[tuple[int, int]], Outcome]]) -> Framed:
+    def _framed(self, walks: list[_Walked]) -> Framed:
         headers, outcomes = self.headers, [outcome for _, outcome in walks]
-        if sum(outcome.records for outcome in outcomes) < len(headers.starts):
+        counts = np.array([sum(stop - start for start, stop in stretches) for stretches, _ in walks], np.int64)
+        if counts.sum() < len(headers.starts):
             chosen = np.zeros(len(headers.starts), bool)
             for stretches, _ in walks:
                 for start, stop in stretches:
                     chosen[start:stop] = True
             headers = headers.select(chosen)
-        return Framed(Records(self.buffer, headers), outcomes)
+        return Framed(Records(self.buffer, headers), counts, outcomes)
+
+    def unchecked(self) -> Framed:
+        """The records, provided that they are `all_intact`."""
+        if self._unbroken:
+            start, _, size = self.pieces[0]
+            first = Outcome(start, size, [(start, size)], None)
+            return Framed(Records(self.buffer, self.headers), np.diff(self.bounds), [first])
+        return self._framed(self._walk_all())
+
+    def salvaged(self, failed: Records, guess: bool) -> Framed:
+        """After the `unchecked` records have failed: walk again through each piece that has a stretch which fails."""
+        walks, data = self._walk_all(), self.buffer.data
+        suspects = [
+            number
+            for number, ((_, outcome), displacement) in enumerate(zip(walks, self.displacements, strict=True))
+            if any(crc32c(data[start + displacement : stop + displacement]) for start, stop in outcome.intact)
+        ]
+        failed.unpatched()
+        for number in suspects:
+            walks[number] = self.walk(number, suspect=True, guess=guess)
+        return self._framed(walks)
 
 
 def frame_pieces(fetched: Fetched, follow: bool = False, guess: bool = False) -> Framed:
@@ -223,30 +252,23 @@ def frame_pieces(fetched: Fetched, follow: bool = False, guess: bool = False) ->
     caller, who knows where records start; otherwise every piece of one long damaged range would walk all of it.
     """
     chains = _Chains(fetched, fetched.pieces[0].start if follow else None)
-    walks = chains.walk_all()
-    framed = chains.framed(walks)
-    suspects = [] if framed.records.all_intact() else chains.suspects(framed.outcomes)
-    if not suspects:
+    if (framed := chains.unchecked()).records.all_intact():
         return framed
     if follow:
         # Salvage needs the headers inside damaged records too.
         return frame_pieces(Fetched(fetched.pieces, fetched.read_into), guess=guess)
-    framed.records.unpatched()
-    for number in suspects:
-        walks[number] = chains.walk(number, suspect=True, guess=guess)
-    return chains.framed(walks)
+    return chains.salvaged(framed.records, guess)
 
 
 def frame_bytes(data: bytes, follow: bool = False) -> Framed:
     """As `frame_pieces`, for one whole file in memory."""
 
-    def read_into(_: int, buffer: Bytes, offset: int) -> None:
-        buffer[:] = np.frombuffer(data, np.uint8, len(buffer), offset)
+    def read_into(_: int, buffer: memoryview, offset: int) -> None:
+        buffer[:] = memoryview(data)[offset : offset + len(buffer)]
 
     return frame_pieces(Fetched([Piece(0, len(data), len(data))], read_into), follow)
 
 
 def frame_unchecked(fetched: Fetched, start: int) -> Framed:
     """Follow the lengths from this offset in the first file. The result counts only if its records are `all_intact`."""
-    chains = _Chains(fetched, start)
-    return chains.framed(chains.walk_all())
+    return _Chains(fetched, start).unchecked()

@@ -23,7 +23,7 @@ _WINDOW_BYTES = 1 << 16
 class Salvage:
     """Serves the damaged records of one file of `size` bytes, in order. `read_into(buffer, offset)` reads that file."""
 
-    def __init__(self, read_into: Callable[[NDArray[np.uint8], int], None], size: int) -> None:
+    def __init__(self, read_into: Callable[[memoryview, int], None], size: int) -> None:
         self._read_into, self._size = read_into, size
         # The window that was searched last: its range, its bytes, and the records that its headers claim.
         self._window, self._data = range(0), memoryview(b"")
@@ -31,7 +31,7 @@ class Salvage:
 
     def _read(self, start: int, stop: int) -> NDArray[np.uint8]:
         buffer = allocate(stop - start)
-        self._read_into(buffer[: stop - start], start)
+        self._read_into(buffer.data[: stop - start], start)
         return buffer
 
     def _claimed(self, start: int, stop: int) -> tuple[list[int], list[int]]:

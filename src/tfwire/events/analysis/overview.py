@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tfwire.arrays import Flags, Index, arrow
 from tfwire.arrays.grouping import group_rows, places_within
 from tfwire.events.decode.batch import Batch
-from tfwire.events.decode.values import GRAPH_KEYS, TENSOR
+from tfwire.events.decode.keys import GRAPH_KEYS, TENSOR
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points, whole_runs
 from tfwire.events.reader import LogReader, Options, takes_options

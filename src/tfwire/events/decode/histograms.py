@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import arrow
 from tfwire.events.decode.batch import Batch
+from tfwire.events.decode.keys import TENSOR
 from tfwire.events.decode.layouts import CONTENT as TENSOR_CONTENT
 from tfwire.events.decode.layouts import DTYPE
 from tfwire.events.decode.parsing import Content, scan_in_usual_form
-from tfwire.events.decode.values import TENSOR
 from tfwire.protos import DT_DOUBLE, HistogramProto, Summary
 from tfwire.wire import build
 from tfwire.wire.scan import Fields, key_of

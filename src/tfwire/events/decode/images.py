@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from tfwire.arrays import arrow
 from tfwire.arrays.grouping import places_within
 from tfwire.events.decode.batch import Batch
+from tfwire.events.decode.keys import TENSOR
 from tfwire.events.decode.layouts import CONTENT as TENSOR_CONTENT
 from tfwire.events.decode.parsing import Content, scan_in_usual_form
-from tfwire.events.decode.values import TENSOR
 from tfwire.protos import Summary, TensorProto
 from tfwire.wire.scan import Fields, key_of
 from tfwire.wire.spans import Spans

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
-from tfwire.events.decode.values import METADATA, UNKNOWN, Values, kind_by_layout
+from tfwire.events.decode.keys import METADATA
+from tfwire.events.decode.values import UNKNOWN, Values, kind_by_layout
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Points, series_of
 from tfwire.wire.scan import Fields

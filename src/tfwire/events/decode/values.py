@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index
+from tfwire.arrays import Index, arrow
+from tfwire.events.decode.keys import METADATA, NODE_NAME, SIMPLE_VALUE, STEP, SUMMARY, TAG, TENSOR, VALUE, WALL_TIME
 from tfwire.events.decode.layouts import read_layouts
+from tfwire.events.decode.shortest import Scalars, shortest_scalars
 from tfwire.events.kinds import KIND_OF_FIELD, KIND_OF_PLUGIN, Kind
 from tfwire.events.sessions import Purges
 from tfwire.protos import DATA_CLASS_SCALAR, Event, SessionLog, Summary, SummaryMetadata
@@ -17,14 +19,7 @@ from tfwire.wire.framing import Records
 from tfwire.wire.scan import Fields, key_of, scan
 from tfwire.wire.spans import Spans
 
-WALL_TIME, STEP, SUMMARY = (key_of(Event, name) for name in ("wall_time", "step", "summary"))
-FILE_VERSION = key_of(Event, "file_version")
-GRAPH_KEYS = [key_of(Event, name) for name in ("graph_def", "meta_graph_def", "tagged_run_metadata")]
 _SESSION_LOG, _STATUS = key_of(Event, "session_log"), key_of(SessionLog, "status")
-VALUE = key_of(Summary, "value")
-TAG, NODE_NAME, METADATA, SIMPLE_VALUE, TENSOR = (
-    key_of(Summary.Value, name) for name in ("tag", "node_name", "metadata", "simple_value", "tensor")
-)
 _WHAT = [key_of(Event, field.name) for field in Event.DESCRIPTOR.oneofs_by_name["what"].fields]
 _LEGACY = {key_of(Summary.Value, name): kind for name, kind in KIND_OF_FIELD.items()}
 _MEMBERS = [*_LEGACY, TENSOR]
@@ -49,7 +44,7 @@ class Values(NamedTuple):
     kind: NDArray[np.int8]
     # The kind that the value's own metadata names. None if no value has any.
     declared: NDArray[np.int8] | None
-    # The `fits` of `Layouts`. None if every value has an old encoding, which settles its kind without metadata.
+    # The `fits` of `Layouts`, which count only where the kind is UNKNOWN. It may be None if no kind is.
     fits: NDArray[np.uint8] | None
     # The records that are not valid events, if there are any, and the rows of the values in them.
     malformed: Spans | None
@@ -161,5 +156,71 @@ def parse_records(records: Records) -> Parsed:
     return Parsed(records, events, summaries, values, elements, columns)
 
 
+def _of_scalars(scalars: Scalars) -> Values:
+    (tag, tag_names), none = scalars.tags.intern(), np.empty(0, np.int64)
+    kind = np.full(len(tag), Kind.SCALARS, np.int8)
+    return Values(
+        record=scalars.record,
+        tag=tag,
+        tag_names=tag_names,
+        step=scalars.step,
+        wall_time=scalars.wall_time,
+        scalar=scalars.scalar,
+        kind=kind,
+        declared=kind if scalars.described else None,
+        fits=None,
+        malformed=None,
+        ignored=none,
+        purges=Purges(none, none, np.empty(0)),
+    )
+
+
+def _with_others(scalars: Values, others: Values, other_records: Index) -> Values:
+    """The values of both in the order written. `others` were decoded from the records with these numbers."""
+    purges = others.purges._replace(record=other_records.take(others.purges.record))
+    scalars = scalars._replace(malformed=others.malformed, purges=purges)
+    if not len(others.record):
+        return scalars
+    record = other_records.take(others.record)
+    rows = np.searchsorted(scalars.record, record) + np.arange(len(record))
+    is_scalar = np.ones(len(scalars.record) + len(record), bool)
+    is_scalar[rows] = False
+
+    def merged(of_scalars: Any, of_others: NDArray[Any]) -> NDArray[Any]:
+        column = np.empty(len(is_scalar), of_others.dtype)
+        column[is_scalar], column[rows] = of_scalars, of_others
+        return column
+
+    # The tags of the scalars come first and are distinct, so they keep their numbers.
+    names = arrow.encode(pa.concat_arrays([scalars.tag_names, others.tag_names]))
+    tag = arrow.to_numpy(names.indices)[len(scalars.tag_names) :].astype(np.int64).take(others.tag)
+    declared = None
+    if scalars.declared is not None or others.declared is not None:
+        declared = merged(
+            UNKNOWN if scalars.declared is None else scalars.declared,
+            np.full(len(rows), UNKNOWN, np.int8) if others.declared is None else others.declared,
+        )
+    return scalars._replace(
+        record=merged(scalars.record, record),
+        tag=merged(scalars.tag, tag),
+        tag_names=names.dictionary,
+        step=merged(scalars.step, others.step),
+        wall_time=merged(scalars.wall_time, others.wall_time),
+        scalar=merged(scalars.scalar, others.scalar),
+        kind=merged(scalars.kind, others.kind),
+        declared=declared,
+        fits=None if others.fits is None else merged(0, others.fits),
+        ignored=rows.take(others.ignored),
+    )
+
+
 def decode_values(records: Records) -> Values:
-    return parse_records(records).columns
+    """The columns of `parse_records`, for which only the events that are not plain scalars need to be scanned."""
+    if (scalars := shortest_scalars(records.payloads)) is None:
+        return parse_records(records).columns
+    if len(scalars.record) == len(records.payloads):
+        return _of_scalars(scalars)
+    is_other = np.ones(len(records.payloads), bool)
+    is_other[scalars.record] = False
+    others = np.flatnonzero(is_other)
+    return _with_others(_of_scalars(scalars), parse_records(records.select(others)).columns, others)

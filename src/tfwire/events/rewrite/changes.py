@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from tfwire.arrays import Flags, Index, arrow
 from tfwire.arrays.grouping import sums
-from tfwire.events.decode.values import METADATA, STEP, SUMMARY, TAG, VALUE, Parsed
+from tfwire.events.decode.keys import METADATA, STEP, SUMMARY, TAG, VALUE
+from tfwire.events.decode.values import Parsed
 from tfwire.wire import build
 from tfwire.wire.records import CHECKSUM
 from tfwire.wire.spans import Spans

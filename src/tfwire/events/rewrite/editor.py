@@ -9,7 +9,8 @@ import numpy as np
 
 from tfwire.arrays import Flags, Index, arrow
 from tfwire.events.decode.batch import Batch
-from tfwire.events.decode.values import FILE_VERSION, GRAPH_KEYS, TAG, UNKNOWN
+from tfwire.events.decode.keys import FILE_VERSION, GRAPH_KEYS, TAG
+from tfwire.events.decode.values import UNKNOWN
 from tfwire.events.kinds import Kind
 from tfwire.events.plugins import CUSTOM_SCALARS_TAG
 from tfwire.events.rewrite.changes import ChunkEdits
