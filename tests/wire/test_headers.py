@@ -12,8 +12,7 @@ AWKWARD = [next(n for n in range(1, 10**6) if header(n)[8 : 8 + zeros] == bytes(
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_search_finds_what_trying_every_position_finds(seed, monkeypatch):
-    monkeypatch.setattr(headers, "_SEARCH_BYTES", 64)
+def test_the_search_finds_what_trying_every_position_finds(seed):
     rng = random.Random(seed)
     pieces = [*map(header, [0, 1, 300, 70_000, MAX_PAYLOAD, *AWKWARD]), b"\0", bytes(4), b"\0\0\0\0x", b"x", b"abc"]
     data = b"".join(rng.choices(pieces, k=rng.randrange(60)))

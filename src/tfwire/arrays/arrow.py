@@ -8,12 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow.compute import CastOptions, ReplaceSubstringOptions, SetLookupOptions, SortOptions, call_function
+from pyarrow.compute import (
+    CastOptions,
+    DictionaryEncodeOptions,
+    ReplaceSubstringOptions,
+    SetLookupOptions,
+    SortOptions,
+    call_function,
+)
 
 
 def call(function: str, *arguments: Any, options: Any = None) -> Any:
@@ -127,9 +134,9 @@ def take(array: pa.Array | pa.Table, rows: NDArray[Any] | pa.Array) -> Any:
     return call("take", array, from_numpy(rows) if isinstance(rows, np.ndarray) else rows)
 
 
-def encode(array: pa.Array | pa.ChunkedArray) -> Any:
+def encode(array: pa.Array | pa.ChunkedArray, nulls: Literal["mask", "encode"] = "mask") -> Any:
     """As a dictionary array, whose values come in order of appearance."""
-    return call("dictionary_encode", array)
+    return call("dictionary_encode", array, options=DictionaryEncodeOptions(nulls))
 
 
 def decode(array: pa.DictionaryArray) -> pa.Array:

@@ -106,8 +106,7 @@ def find_files(
     """
     if len({root.at("") for root in roots}) > 1:
         raise UsageError(f"{first_few(roots, 1)}: the paths of one list must be in the same store")
-    entries: dict[str, Entry] = {}
-    folders = []
+    below: list[tuple[Location, list[Entry]]] = []
     for root in roots:
         top = root.find() if waiting else root.stat()
         if top is None or top.is_dir:
@@ -121,16 +120,22 @@ def find_files(
             found, folder = [top], root.parent
         else:
             raise NoLogsError(root, "not an event file" + (f": it {kind}" if (kind := other_format(root)) else ""))
-        # Names come from absolute paths. Locations stay as they were given, which is how messages should show them.
-        absolute, given = folder.absolute().public_path.rstrip("/"), folder.public_path
-        folders.append(absolute.split("/"))
-        entries.update((f"{absolute}/{entry.location.public_path[len(given) :].lstrip('/')}", entry) for entry in found)
-    common = "/".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False)))
-    files = []
-    for path, entry in entries.items():
-        name = path[len(common) :].lstrip("/")
-        files.append(EventFile(name.rpartition("/")[0] or ".", name, entry.location, entry.size, entry.version))
-    return sorted(files, key=attrgetter("run", "name"))
+        below.append((folder, found))
+    return _in_runs(below)
+
+
+def _in_runs(below: list[tuple[Location, list[Entry]]]) -> list[EventFile]:
+    """Name the files below some folders, starting from the deepest folder that holds them all."""
+    # Names come from absolute paths. Locations stay as they were given, which is how messages should show them.
+    paths = [folder.absolute().public_path.rstrip("/").split("/") for folder, _ in below]
+    shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
+    files = {}
+    for (folder, entries), parts in zip(below, paths, strict=True):
+        start, given = "".join(f"{part}/" for part in parts[shared:]).lstrip("/"), len(folder.public_path)
+        for location, size, _, version in entries:
+            name = start + location.public_path[given:].lstrip("/")
+            files[name] = EventFile(name.rpartition("/")[0] or ".", name, location, size, version)
+    return sorted(files.values(), key=attrgetter("run", "name"))
 
 
 def has_logs(location: Location) -> bool:

@@ -179,8 +179,8 @@ def _dictionaries(columns: list[NDArray[np.int32]], names: list[str]) -> Iterato
     for numbers in columns:
         if in_use.all():
             break
-        # A chunk mostly has one run, and the first chunk mostly has every tag.
-        in_use[numbers[:1] if not len(numbers) or numbers.min() == numbers.max() else numbers] = True
+        # The rows of a run are consecutive, and the first chunk mostly has every tag.
+        in_use[numbers[changes(numbers)]] = True
     used = np.flatnonzero(in_use)
     texts = arrow.strings([names[number] for number in used.tolist()])
     order = arrow.sort_order(texts)

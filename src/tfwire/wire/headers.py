@@ -15,7 +15,6 @@ from tfwire.wire.varint import unaligned
 
 # The mean record size above which following lengths is quicker than searching for headers.
 FOLLOW_FROM_BYTES = 512
-_SEARCH_BYTES = 1 << 19
 _HEADER = np.dtype([("length", "<u8"), ("checksum", "<u4")])
 
 
@@ -60,20 +59,22 @@ def headers_at(padded: NDArray[np.uint8], candidates: Index) -> tuple[Headers, N
 def _ends_of_zeros(data: NDArray[np.uint8]) -> Index:
     """The positions of four zero bytes that a non-zero byte follows. A bit stands for each byte, to save cache."""
 
-    def later(words: NDArray[np.uint64], places: int) -> NDArray[np.uint64]:
-        shifted = words >> np.uint64(places)
-        shifted[:-1] |= words[1:] << np.uint64(64 - places)
-        return shifted
+    # A set bit stands for a byte that is not zero. What lies beyond the data counts as zeros.
+    bits = np.packbits(data, bitorder="little")
+    bits.resize(len(data) // 64 * 8 + 16, refcheck=False)
+    words = bits.view("<u8")
+    # These two are used again and again, since fresh memory costs more than the arithmetic.
+    later, carried = np.empty((2, len(words) - 1), np.uint64)
 
-    # What lies beyond the data counts as zeros.
-    bits = np.full(len(data) // 64 * 8 + 16, 0xFF, np.uint8)
-    for start in range(0, len(data), _SEARCH_BYTES):
-        packed = np.packbits(data[start : start + _SEARCH_BYTES] == 0, bitorder="little")
-        bits[start // 8 : start // 8 + len(packed)] = packed
-    bits[len(data) // 8] |= 0xFF << len(data) % 8 & 0xFF
-    zero = bits.view("<u8")
-    zeros = zero & later(zero, 1)
-    marks = (zeros & later(zeros, 2) & ~later(zero, 4))[:-1].view(np.uint8)
+    def look_ahead(places: int) -> NDArray[np.uint64]:
+        np.right_shift(words[:-1], np.uint64(places), out=later)
+        np.bitwise_or(later, np.left_shift(words[1:], np.uint64(64 - places), out=carried), out=later)
+        return later
+
+    # After these two steps, a bit is clear where four zeros start.
+    words[:-1] |= look_ahead(1)
+    words[:-1] |= look_ahead(2)
+    marks = np.bitwise_and(look_ahead(1), np.invert(words[:-1], out=carried), out=later).view(np.uint8)
     marked = np.flatnonzero(marks != 0)
     # Such positions are at least five apart, so each byte of `marks` has at most two bits set.
     found = marks.take(marked)

@@ -89,5 +89,9 @@ class Spans:
         """A code for each span, and the distinct byte strings that the codes index, in order of appearance."""
         # The validity bitmap 0x55 makes every odd element null, so that the gaps are not hashed.
         buffers = map(pa.py_buffer, (b"\x55" * (len(self) // 4 + 1), self._offsets(), self.buffer))
-        encoded = arrow.encode(pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self)))
-        return arrow.to_numpy(encoded.indices)[::2].astype(np.int64), encoded.dictionary
+        spans = pa.Array.from_buffers(pa.large_binary(), 2 * len(self), list(buffers), len(self))
+        # Arrow is quicker if it gives null a code too. That code is 1, since the first gap follows the first span.
+        encoded = arrow.encode(spans, nulls="encode")
+        codes = arrow.to_numpy(encoded.indices)[::2].astype(np.int64)
+        codes -= codes > 0
+        return codes, encoded.dictionary.drop_null()

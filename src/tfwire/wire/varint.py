@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,26 +53,22 @@ def varints_at(padded: NDArray[np.uint8], positions: NDArray[np.int64]) -> tuple
     second = padded[1:].take(positions) * longer
     if second.max() < 0x80:
         return second.astype(np.uint16) << 7 | first & 0x7F, longer + np.uint8(1)
-    word = unaligned(padded, "<u8")[positions]
-    stops = ~word & _HIGH_BITS
-    through_stop = stops ^ (stops - np.uint64(1))
-    sizes = np.bitwise_count(through_stop) >> 3
-    longest = sizes.max()
-    word &= through_stop & ~_HIGH_BITS
-    # Close the gaps that the high bits leave: within pairs of bytes, then of those pairs, then of the halves.
-    for gap, upper in ((1, 0x7F007F007F007F00), (2, 0x3FFF00003FFF0000), (4, 0x0FFFFFFF00000000)):
-        if longest > gap:
-            moved = word & np.uint64(upper)
-            word ^= moved
-            word |= moved >> np.uint64(gap)
-    if longest == 8 and len(long := np.flatnonzero(stops == 0)):
+    words = unaligned(padded, "<u8")[positions]
+    # Four bytes hold nearly all other steps, and narrow words are quicker to work on.
+    if (taken := decode_words(narrow := words.astype(np.uint32))) is not None:
+        return narrow, np.bitwise_count(taken) >> 3
+    long = np.flatnonzero(words & _HIGH_BITS == _HIGH_BITS)
+    # The longest varints are ended after eight bytes, and get their last two afterwards.
+    words[long] ^= np.uint64(1 << 63)
+    sizes = np.bitwise_count(cast(NDArray[np.uint64], decode_words(words))) >> 3
+    if len(long):
         ninth, tenth = (padded.take(positions[long] + offset).astype(np.uint64) for offset in (8, 9))
         goes_on = ninth >> np.uint64(7)
         endless = goes_on & (tenth >> np.uint64(7))
-        word[long] |= (ninth & np.uint64(0x7F)) << np.uint64(56) | (tenth * goes_on) << np.uint64(63)
-        word[long] |= endless * _ALL_BITS
+        words[long] |= (ninth & np.uint64(0x7F)) << np.uint64(56) | (tenth * goes_on) << np.uint64(63)
+        words[long] |= endless * _ALL_BITS
         sizes[long] = 9 + goes_on + endless
-    return word, sizes
+    return words, sizes
 
 
 def decode_words(words: NDArray[Any]) -> NDArray[Any] | None:
