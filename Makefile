@@ -26,10 +26,8 @@ test-lowest: .venv-lowest/.lowest
 test-peers: .venv-peers/.peers
 	$(PEERS)/pytest tests/peers
 
-# Left out: the browsers, which are Linux programs here; Dask, whose scheduler never starts on Wine's clock; and the
-# S3 server, whose answers Wine sometimes loses.
 test-windows: .venv-windows/.windows
-	scripts/wine.sh -m pytest --ignore tests/peers --ignore tests/browser --ignore tests/remote/test_dask.py
+	$(BIN)/python -m tests.browser.programs scripts/wine.sh -m pytest --ignore tests/peers
 
 # One suite alone: make bench SUITES=scalars
 bench: .venv-peers/.peers .venv-tensorboard/.tensorboard
@@ -47,7 +45,7 @@ fixtures: .venv-peers/.peers
 	touch $@
 
 .venv/.dev: .venv/.run
-	$(BIN)/pip install --quiet --editable '.[test,dev,dask,stores-test,s3-test]'
+	$(BIN)/pip install --quiet --editable '.[test,dev,protos,dask,stores-test,s3-test]'
 	touch $@
 
 node_modules/.installed: package.json
@@ -74,11 +72,15 @@ node_modules/.installed: package.json
 	.venv-tensorboard/bin/pip install --quiet tensorboard
 	touch $@
 
+# Before Python 3.13, Dask waits for a clock as coarse as Windows' own, which Wine does not have.
 .venv-windows/python/python.exe:
-	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-windows/python --platform win-64 --channel conda-forge python=3.11
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-windows/python --platform win-64 --channel conda-forge python=3.13
 
 # Unlike pip, uv can choose the packages for another system.
 .venv-windows/.windows: .venv-windows/python/python.exe .venv/.dev
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-		--target .venv-windows/python/Lib/site-packages '.[test,stores-test]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.13 \
+		--target .venv-windows/python/Lib/site-packages '.[test,dask,stores-test,s3-test,protos]'
+	# The commands that it installs are for this system, though, and protoc calls one of them.
+	mkdir -p .venv-windows/python/Scripts
+	printf '%s\n' '@"%~dp0..\python.exe" -m mypy_protobuf.main' > .venv-windows/python/Scripts/protoc-gen-mypy.bat
 	touch $@

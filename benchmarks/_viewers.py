@@ -13,7 +13,7 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks._timing import TFWIRE
-from tests.pages import launch
+from tests.browser.programs import launch
 
 TENSORBOARD = Path(__file__).parents[1] / ".venv-tensorboard/bin/tensorboard"
 _TOKEN = "for-the-benchmark"

@@ -24,10 +24,14 @@ mount --rbind /sys "$system/sys"
 mount --rbind /dev "$system/dev"
 mount -t tmpfs tmpfs "$system/tmp"
 mount --bind . "$system/project"
+# One for each checkout, so that two can run side by side.
+prefix=/root/prefix-$(pwd | cksum | cut -d' ' -f1)
 settings=(
   HOME=/root PATH=/usr/bin:/bin LANG=C.UTF-8 WINEDEBUG=-all
-  # One for each checkout, so that two can run side by side.
-  "WINEPREFIX=/root/prefix-$(pwd | cksum | cut -d' ' -f1)" XDG_RUNTIME_DIR=/tmp
+  "WINEPREFIX=$prefix" XDG_RUNTIME_DIR=/tmp
+  # For the browsers that tests/browser/programs.py lends.
+  "TFWIRE_CHROMIUM_URL=${TFWIRE_CHROMIUM_URL:-}" "TFWIRE_GECKODRIVER_PORT=${TFWIRE_GECKODRIVER_PORT:-}"
+  "TFWIRE_DRIVE_C=$system$prefix/drive_c"
   # NumPy crashes on Wine's own C library. The other two would offer to download .NET and a browser engine.
   'WINEDLLOVERRIDES=ucrtbase=n,b;mscoree=;mshtml='
   'WINEPATH=Z:\project\.venv-windows\python\Library\bin'

@@ -1,22 +1,14 @@
-"""Reading a report without a browser, and opening one in Chromium."""
+"""Reading a report without a browser."""
 
 import base64
 import json
 import re
-import shutil
 import zlib
 from pathlib import Path
 
 import numpy as np
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-_QUIET = "gpu quic background-networking component-update sync"
-
-
-def launch(playwright):
-    arguments = ["--no-first-run", *(f"--disable-{feature}" for feature in _QUIET.split())]
-    return playwright.chromium.launch(executable_path=CHROMIUM, args=arguments)
 
 
 def unpack(packet, transposed=False):

@@ -3,14 +3,15 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import tfwire
+from tests.browser.programs import CHROMIUM, LENT_CHROMIUM, file_url, launch
 from tests.browser.viewer import Viewer, fragment
-from tests.pages import CHROMIUM, EXAMPLES, launch
+from tests.pages import EXAMPLES
 
 
 @pytest.fixture(scope="package")
 def open_viewer(tmp_path_factory):
     """Opens `serve`, or a report, on some paths. Leaving fails if the page logged an error or asked elsewhere."""
-    if not CHROMIUM:
+    if not (CHROMIUM or LENT_CHROMIUM):
         pytest.skip("chromium is not on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         browser = launch(playwright)
@@ -24,7 +25,7 @@ def open_viewer(tmp_path_factory):
                 else:
                     output = tmp_path_factory.mktemp("page") / "report.html"
                     tfwire.write_report(paths, output, **options)
-                    server, url, own = None, output.as_uri(), output.as_uri()
+                    server, url, own = None, file_url(output), file_url(output)
                 page = stack.enter_context(browser.new_page(**device or {"viewport": {"width": 1300, "height": 760}}))
                 complaints, requests = [], []
                 page.set_default_timeout(20_000)

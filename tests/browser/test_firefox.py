@@ -2,19 +2,15 @@
 
 import http.client
 import json
-import os
-import re
-import shutil
-import subprocess
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
 import tfwire
+from tests.browser.programs import DRIVER, FIREFOX, LENT_DRIVER, file_url, geckodriver
 from tests.browser.viewer import SETTLE, fragment
 from tests.pages import EXAMPLES
 
-FIREFOX, DRIVER = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
 # Nothing may leave the machine: background requests are off, and no name is looked up.
 QUIET = {
     "network.dns.disabled": True,
@@ -37,29 +33,22 @@ QUIET = {
 @pytest.fixture(scope="module")
 def firefox(tmp_path_factory):
     """Sends a command of the session: firefox("url", url=...)."""
-    if not (FIREFOX and DRIVER):
+    if not (LENT_DRIVER or (FIREFOX and DRIVER)):
         pytest.skip("firefox or geckodriver is not on PATH")
-    home = tmp_path_factory.mktemp("firefox")
-    environment = os.environ | {"HOME": str(home), "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
-    arguments = [DRIVER, "--host", "127.0.0.1", "--port", "0", "--profile-root", home]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=environment) as driver:
-        port = int(re.search(r":(\d+)$", driver.stdout.readline().strip())[1])
+    with nullcontext(LENT_DRIVER) if LENT_DRIVER else geckodriver(tmp_path_factory.mktemp("firefox")) as port:
 
         def send(method, path, **body):
-            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port), timeout=120)) as connection:
                 connection.request(method, path, json.dumps(body), {"Content-Type": "application/json"})
                 response = connection.getresponse()
                 value = json.load(response)["value"]
             assert response.status == 200, value
             return value
 
-        try:
-            options = {"binary": FIREFOX, "args": ["-headless", "--width=1300", "--height=900"], "prefs": QUIET}
-            session = send("POST", "/session", capabilities={"alwaysMatch": {"moz:firefoxOptions": options}})
-            yield lambda command, **body: send("POST", f"/session/{session['sessionId']}/{command}", **body)
-            send("DELETE", f"/session/{session['sessionId']}")
-        finally:
-            driver.terminate()
+        options = {"args": ["-headless", "--width=1300", "--height=900"], "prefs": QUIET}
+        session = send("POST", "/session", capabilities={"alwaysMatch": {"moz:firefoxOptions": options}})
+        yield lambda command, **body: send("POST", f"/session/{session['sessionId']}/{command}", **body)
+        send("DELETE", f"/session/{session['sessionId']}")
 
 
 def check_every_tab(firefox, url):
@@ -95,4 +84,4 @@ def test_serve(firefox):
 
 def test_report(firefox, tmp_path):
     tfwire.write_report(EXAMPLES, tmp_path / "report.html")
-    check_every_tab(firefox, (tmp_path / "report.html").as_uri())
+    check_every_tab(firefox, file_url(tmp_path / "report.html"))

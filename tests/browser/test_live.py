@@ -4,6 +4,7 @@ import shutil
 
 import tfwire
 from tests import logs
+from tests.browser.programs import file_url
 
 
 def append(file, events):
@@ -90,5 +91,5 @@ def test_a_notebooks_frame_works_without_a_cookie(open_viewer, tmp_path):
         # A page that is a file is another site than the server, so the frame gets no cookie.
         (tmp_path / "notebook.html").write_text(viewer.server._repr_html_())
         with viewer.page.context.browser.new_page() as notebook:
-            notebook.goto((tmp_path / "notebook.html").as_uri())
+            notebook.goto(file_url(tmp_path / "notebook.html"))
             notebook.frame_locator("iframe").locator("[data-points='3'][data-state=drawn]").wait_for()

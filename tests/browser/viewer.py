@@ -2,6 +2,8 @@
 
 import csv
 import json
+import tempfile
+from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
@@ -130,7 +132,9 @@ class Viewer:
             within.get_by_role("button", name="Download or combine").click()
         with self.page.expect_download() as started:
             within.get_by_role("button", name=kind, exact=True).click()
-        return started.value.path().read_bytes()
+        with tempfile.TemporaryDirectory() as folder:
+            started.value.save_as(saved := Path(folder) / "download")
+            return saved.read_bytes()
 
     def csv(self, title=None):
         return rows_of(self.download("CSV", title).decode())

@@ -68,7 +68,7 @@ def test_text_nested_too_deeply_is_refused(depth):
         codec.from_text(protos.FullTypeDef, "args {" * depth + "}" * depth)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("grpc_tools"), reason="needs the generators of the dev extra")
+@pytest.mark.skipif(not importlib.util.find_spec("grpc_tools"), reason="needs the protos extra")
 def test_the_generated_files_are_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts" / "generate_protos.py", tmp_path], check=True)
 

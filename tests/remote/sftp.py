@@ -47,7 +47,7 @@ class Files(paramiko.SFTPServerInterface):
     posix_rename = answering(lambda self, path, target: os.replace(path, self.root + target))
 
     def canonicalize(self, path):
-        return os.path.realpath(self.root + path).removeprefix(self.root) or "/"
+        return os.path.realpath(self.root + path).removeprefix(self.root).replace(os.sep, "/") or "/"
 
 
 class Login(paramiko.ServerInterface):
@@ -78,6 +78,8 @@ def serving(root):
         try:
             yield listener.getsockname()[1]
         finally:
-            listener.shutdown(socket.SHUT_RDWR)
+            # On Linux, only this ends the wait for a connection. Windows refuses it, and there closing is enough.
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
             for transport in transports:
                 transport.close()

@@ -1,7 +1,4 @@
 import os
-import signal
-import threading
-import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -59,33 +56,26 @@ def test_any_reader_takes_the_clusters_executor(client, logdir):
 
 
 def test_a_worker_killed_midway_adds_and_loses_nothing(client, logdir, tmp_path, cli):
-    marker = tmp_path / "stalled"
+    marker = tmp_path / "died"
 
-    def stall_once():
-        """The first worker to finish a part stops just before publishing it."""
+    def die_once():
+        """The first worker to finish a part ends just before publishing it, with no chance to clean up."""
         from tfwire.files.local import LocalLocation
 
         replace = LocalLocation.replace
 
-        def stalling(self, target):
+        def dying(self, target):
             try:
-                os.symlink(str(os.getpid()), marker)
+                marker.mkdir()
             except FileExistsError:
                 return replace(self, target)
-            time.sleep(600)
+            os._exit(1)
 
-        LocalLocation.replace = stalling
+        LocalLocation.replace = dying
 
-    def kill_it():
-        while not marker.is_symlink():
-            time.sleep(0.01)
-        os.kill(int(os.readlink(marker)), signal.SIGKILL)
-
-    client.run(stall_once)
-    (killer := threading.Thread(target=kill_it, daemon=True)).start()
+    client.run(die_once)
     assert cli("export", logdir, "-o", tmp_path / "out", "--scheduler", client.scheduler.address).status == 0
-    killer.join(5)
-    assert not killer.is_alive()
+    assert marker.exists()
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".parquet"}
     assert_same_rows(tmp_path / "out", tfwire.read_scalars(logdir))
 

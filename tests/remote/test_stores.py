@@ -14,7 +14,7 @@ from tfwire.files import locate
 from tfwire.records import chunks
 
 BUCKETS = ["amazon", "google", "azure"]
-STORES = [*BUCKETS, "hub", pytest.param("sftp", marks=pytest.mark.posix), "ftp"]
+STORES = [*BUCKETS, "hub", "sftp", "ftp"]
 LOG = logs.records([logs.VERSION, *logs.curve("x", range(300))])
 RUNS = ["a", "a/b[1]", "c d"]
 
