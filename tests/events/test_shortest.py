@@ -32,8 +32,8 @@ def recognised(data):
 
 @pytest.mark.parametrize("framework", ["tensorflow", "torch"])
 def test_what_the_frameworks_write_is_recognised(framework):
-    (file,) = (Path(__file__).parents[1] / "fixtures" / "logs" / framework).glob("*tfevents*")
-    payloads = [bytes(payload) for payload in frame_bytes(file.read_bytes()).records.payloads]
+    files = (Path(__file__).parents[1] / "fixtures" / "logs" / framework).glob("*tfevents*")
+    payloads = [bytes(payload) for file in files for payload in frame_bytes(file.read_bytes()).records.payloads]
     values = [(payload, value) for payload in payloads for value in Event.FromString(payload).summary.value]
     scalars = [one for one, value in values if value.HasField("simple_value") or one.endswith(b"scalars")]
     assert scalars and recognised(logs.records(scalars)) == list(range(len(scalars)))
@@ -49,6 +49,13 @@ def test_every_size_of_tag_and_step(scalar):
 def test_each_size_of_step_alone(scalar, step):
     data = logs.records([scalar("loss", step), scalar("loss", 0)])
     assert recognised(data) == [0, 1]
+    assert_decoded_as_scanned(data)
+
+
+def test_a_step_that_does_not_end_is_not_recognised(scalar):
+    event = scalar("loss", -1)
+    data = logs.records([event, event.replace(b"\xff\x01", b"\xff\xff\x01"), event])
+    assert recognised(data) == [0, 2]
     assert_decoded_as_scanned(data)
 
 
