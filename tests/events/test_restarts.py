@@ -44,6 +44,21 @@ def test_a_resume_replaces_the_steps_that_it_did_again(tmp_path):
     assert latest(tmp_path, steps=(8, 8)) == [("other", 8, 1)]
 
 
+def test_a_resume_that_first_logs_at_step_zero_keeps_what_it_leapt_over(tmp_path):
+    write(tmp_path / "in", at(0, *curve("x", range(0, 50, 10), 1)), at(99, *curve("x", [0, 30, 40, 50], 2)))
+    expected = [("x", step, 1) for step in (0, 10, 20)] + [("x", step, 2) for step in (0, 30, 40, 50)]
+    assert latest(tmp_path / "in") == expected
+    with pytest.warns(tfwire.TfwireWarning, match="moved nothing"):
+        tfwire.rewrite_logs(tmp_path / "in", tmp_path / "out", merge=True, offset="auto", latest=True)
+    assert points(tfwire.read_scalars(tmp_path / "out")) == expected
+
+
+@pytest.mark.parametrize("steps", [[0, 1000, 1010, 1020], [0, 49, 99, 149], [-(2**63), 2**63 - 3, 2**63 - 2]])
+def test_a_fresh_start_replaces_all_whatever_its_first_rise(steps, tmp_path):
+    write(tmp_path, at(0, *curve("x", steps, 1)), at(99, *curve("x", steps, 2)))
+    assert latest(tmp_path) == [("x", step, 2) for step in steps]
+
+
 def test_a_resume_at_the_very_last_step(tmp_path):
     write(tmp_path, at(0, *curve("x", [1, 2], 1)), at(9, *curve("x", [2, 3], 2)))
     assert latest(tmp_path) == [("x", 1, 1), ("x", 2, 2), ("x", 3, 2)]
@@ -106,6 +121,12 @@ def test_repeats_collapse_only_where_all_are_identical(tmp_path):
     assert repr([row[1:] for row in latest(tmp_path)]) == "[(0, -1.0), (1, 1.0), (1, 1.0), (1, 4.0), (2, nan)]"
 
 
+def steady_step(part):
+    steps = sorted({point[1] for point in part})
+    rises = [after - before for before, after in pairwise(steps)]
+    return steps[len(rises) > 1 and rises[0] >= 2 * max(rises[1:])]
+
+
 def by_the_rule(sessions):
     """The rule in plain Python. Each session is its purge step and its points as (tag, step, value, wall time)."""
     passes = []
@@ -121,7 +142,10 @@ def by_the_rule(sessions):
                 passes.append((number, part, start, end, part[0][1] < part[-1][1] or (part is own[0] and rises >= 2)))
     kept = []
     for number, part, _, end, _ in passes:
-        limits = [o[0][1] for _, o, start, _, trains in passes if trains and o[0][0] == part[0][0] and start > end]
+        later = [o for _, o, start, _, trains in passes if trains and o[0][0] == part[0][0] and start > end]
+        limits = [o[0][1] for o in later]
+        if any(min(limits) < point[1] < min(map(steady_step, later)) for point in part if later):
+            limits = list(map(steady_step, later))
         steps = [point[1] for _, written in sessions for point in written if point[0] == part[0][0]]
         limits = [] if all(a < b for a, b in pairwise(steps)) else limits
         ended = sessions[number][1][-1][3]
@@ -142,7 +166,12 @@ def test_latest_equals_the_rule_in_plain_python(seed, tmp_path, chunking):
                 events += [] if purged is None else at(time, purge(purged))
                 step, written = rng.randrange(-5, 20), []
                 for _ in range(rng.choice([1, 2, 12])):
-                    tag, step, count, time = rng.choice("xy"), step + rng.choice([0, 1, 1, 2, -6]), count + 1, time + 1
+                    tag, step, count, time = (
+                        rng.choice("xy"),
+                        step + rng.choice([0, 1, 1, 2, 9, -6]),
+                        count + 1,
+                        time + 1,
+                    )
                     written.append((tag, step, count, time))
                     events += at(time, logs.scalar(tag, step, count)) + at(time, logs.image(tag, step))
                 sessions.append((purged, written))

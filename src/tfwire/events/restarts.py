@@ -7,6 +7,9 @@ an earlier one from its own first step on, but only if both of these hold:
 - It comes from training: it has two steps or more, or its session goes through three or more. A lone evaluation
   replaces nothing.
 
+Some jobs log a value at step 0 whenever they start. So a pass whose first rise is at least twice as large as any other
+counts only from the step after that rise, against an earlier pass that has points in between.
+
 A purge replaces every tag's points from its step on, in the sessions of the run that had ended by then. Only a purge
 can replace points of a series whose steps simply rise.
 """
@@ -37,11 +40,25 @@ class Passes(NamedTuple):
     series: Index
     session: Index
     first_step: Index
+    # The step after its first rise if that is a leap, as in 0, 500, 510, 520. Otherwise the first step.
+    steady_step: Index
     last_step: Index
     # When its writer began and ended, as far as this series is concerned.
     start: NDArray[np.float64]
     end: NDArray[np.float64]
     training: Flags
+
+
+def _steady_steps(steps: Index, bounds: Index) -> Index:
+    """For the steps of all passes, one after the other."""
+    # Within a pass they never fall, so unsigned differences are exact.
+    rises = np.append(np.diff(steps.view(np.uint64)), np.uint64(0))
+    rises[bounds[1:] - 1] = 0
+    rising = np.append(np.flatnonzero(rises), len(rises) - 1)
+    first = np.minimum(rising[np.searchsorted(rising, bounds[:-1])], bounds[1:] - 1)
+    first_rise, rises[first] = rises[first], 0
+    others = np.maximum.reduceat(rises, bounds[:-1])
+    return steps[np.where((others > 0) & (first_rise // 2 >= others), first + 1, bounds[:-1])]
 
 
 def find_passes(series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], facts: Any) -> Passes:
@@ -64,6 +81,7 @@ def find_passes(series: Index, step: Index, wall_time: NDArray[Any], session: ND
         series[first],
         session[first].astype(np.int64),
         step[first],
+        _steady_steps(steps, bounds),
         step[last],
         np.where(opening, np.fmin(start, own["start"]), start),
         np.where(closing, np.fmax(end, own["end"]), end),
@@ -120,8 +138,13 @@ def _survivors(
     keep = _unpurged(step, session, facts)
     if len(rows):
         passes = find_passes(series[rows], step[rows], wall_time[rows], session[rows], facts)
-        firsts = np.where(passes.training, passes.first_step, NO_PURGE)
-        limits, rows = _lowest_later(passes.series, passes.start, passes.end, firsts), rows[passes.order]
+        first, steady = (
+            _lowest_later(passes.series, passes.start, passes.end, np.where(passes.training, steps, NO_PURGE))
+            for steps in (passes.first_step, passes.steady_step)
+        )
+        rows = rows[passes.order]
+        between = (step[rows] > first.repeat(passes.sizes)) & (step[rows] < steady.repeat(passes.sizes))
+        limits = np.where(np.logical_or.reduceat(between, passes.sizes.cumsum() - passes.sizes), steady, first)
         keep[rows] &= _below(step[rows], limits.repeat(passes.sizes))
     return keep
 

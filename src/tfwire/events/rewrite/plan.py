@@ -51,7 +51,7 @@ def _counting_again(points: Points, sessions: Sessions) -> set[int]:
     earlier: dict[int, tuple[int, int, float]] = {}
     found = set()
     for row in np.flatnonzero(passes.last_step > passes.first_step).tolist():
-        step, series = passes.first_step[row], passes.series[row]
+        step, series = passes.steady_step[row], passes.series[row]
         before, lowest, ended = earlier.get(series, (file[row], step, passes.end[row]))
         if before != file[row] and step <= lowest and passes.start[row] >= ended:
             found.add(int(file[row]))
