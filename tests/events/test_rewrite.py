@@ -152,6 +152,15 @@ def test_a_link_does_not_hide_an_input(source, tmp_path):
         tfwire.rewrite_logs(source, tmp_path / "link" / "a", overwrite=True)
 
 
+@pytest.mark.posix
+def test_no_output_goes_where_the_input_reaches_through_a_link(source, tmp_path):
+    for folder, link in [("first", source / "link"), ("second", tmp_path / "first" / "onward")]:
+        (tmp_path / folder).mkdir()
+        link.symlink_to(tmp_path / folder)
+        with pytest.raises(tfwire.TfwireError, match="lies inside the input"):
+            tfwire.rewrite_logs(source, tmp_path / folder / "deeper" / "out")
+
+
 def test_only_earlier_output_is_ever_replaced(source, tmp_path):
     for target in (source, tmp_path):
         with pytest.raises(tfwire.TfwireError, match="would replace the input"):

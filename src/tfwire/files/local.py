@@ -121,6 +121,15 @@ class LocalLocation(Location):
         found = [entry.location for entry in walk.found]
         return {one: os.path.islink(one.path) for one in found} | {self.at(path): True for path in walk.links}
 
+    def linked_folders(self) -> list[Location]:
+        if not os.path.isdir(str(self)):
+            return []
+        # No name has a slash, so no file is looked at.
+        walk = _Walk(self.path or ".", "/", [])
+        walk.scan_folders()
+        walk.scan_links()
+        return [self.at(path) for path in walk.links]
+
     def first_held(self, others: Iterable[Location]) -> Location | None:
         """This goes by identity, since links, mounts and letter case give a file many names."""
         if (mine := _identity(str(self))) is None:

@@ -107,6 +107,10 @@ class Location(ABC):
         """The files below this folder and the links there that lead somewhere, each with whether it is a link."""
         return {entry.location: False for entry in self.walk()}
 
+    def linked_folders(self) -> list[Location]:
+        """The folders that a `walk` reaches through links."""
+        return []
+
     @abstractmethod
     def open(self) -> Reader: ...
 

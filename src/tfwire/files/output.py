@@ -31,7 +31,7 @@ def refuse_overlap(target: Location, inputs: Iterable[Location]) -> None:
 def refuse_nesting(target: Location, folders: Iterable[Location]) -> None:
     """Refuse an output inside an input folder, for output that the next read of that folder would take for input."""
     for folder in folders:
-        if folder.first_held([target]):
+        if any(reached.first_held([target]) for reached in (folder, *folder.linked_folders())):
             raise UsageError(
                 f"{target}: lies inside the input {folder}, which would then hold everything twice; "
                 "choose an output beside it"
