@@ -80,7 +80,7 @@ def test_it_always_holds_what_a_fresh_read_gives(seed, tmp_path, chunking, monke
         else:
             file.parent.rename(tmp_path / f"moved{next(clock)}")
         assert held(live) == sorted(points(tfwire.read_scalars(tmp_path), *COLUMNS), key=lambda row: row[0])
-        assert list(live.snapshot.layout.runs) == list(tfwire.list_runs(tmp_path))
+        assert list(live.snapshot.roster.runs) == list(tfwire.list_runs(tmp_path))
     latest = tfwire.read_scalars(tmp_path, tags="a", latest=True)["step"].to_pylist()
     series = live.snapshot.series(Kind.SCALARS, "a")
     assert series.columns["step"][live.snapshot.latest(series)].tolist() == latest

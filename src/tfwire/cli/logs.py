@@ -85,13 +85,6 @@ smooth_option = click.option(
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 
 
-def refuse_together(first: str, others: str, **given: object) -> None:
-    """`first` and `others` name options, and `given` has their values."""
-    for other in others.split():
-        if all(given[name] is not None and given[name] is not False for name in (first, other)):
-            raise click.UsageError(f"--{first} cannot be combined with --{other}")
-
-
 def require(needed: str, is_there: object, names: str) -> None:
     """Refuse the options with these parameter names if they were given without what they need."""
     context = click.get_current_context()

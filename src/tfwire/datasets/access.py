@@ -16,7 +16,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from tfwire.arrays import Index, arrow
-from tfwire.datasets.epoch import Epoch, Group, Share, rank_share, worker_share
+from tfwire.datasets.epoch import BatchGroup, Epoch, Share, rank_share, worker_share
 from tfwire.datasets.find import DataPath, list_shards
 from tfwire.datasets.fit import MisfitError
 from tfwire.datasets.index import RecordIndex
@@ -194,7 +194,7 @@ class Batches:
             self._epoch += 1
         return self._read(Epoch(self._examples._index, share, seed, self._buffer_bytes, threads), threads)
 
-    def _decode(self, group: Group) -> tuple[Rows, Index]:
+    def _decode(self, group: BatchGroup) -> tuple[Rows, Index]:
         return Rows(self._examples._decoded(group.records, group.load()), self._layout), group.sizes
 
     def _read(self, epoch: Epoch, threads: int) -> Generator[Batch, None, None]:

@@ -77,7 +77,7 @@ class _Held(NamedTuple):
         return Spans(data, offsets[:-2], offsets[:-2] + self.sizes[rows])
 
 
-class Group(NamedTuple):
+class BatchGroup(NamedTuple):
     """Some batches that are decoded together: their records, their sizes, and a call that gives their messages."""
 
     records: Index
@@ -140,7 +140,7 @@ class Epoch:
                 begun.popleft()
                 begun.extend(islice(waiting, 1))
 
-    def _buffered(self, pieces: Iterator[_Held]) -> Iterator[Group]:
+    def _buffered(self, pieces: Iterator[_Held]) -> Iterator[BatchGroup]:
         random = np.random.default_rng([*self._seed, self._share.start]) if self._seed else None
         sizes, held = self._share.sizes, list[_Held]()
         while len(sizes):
@@ -159,13 +159,13 @@ class Epoch:
             whole = int(bounds.searchsorted(count, "right")) - 1
             held = [buffer.take(rows[bounds[whole] :])]
             for some, batches in _steps(sizes[:whole], buffer.data.nbytes // count):
-                yield Group(buffer.records[rows[some]], batches, partial(buffer.messages, rows[some]))
+                yield BatchGroup(buffer.records[rows[some]], batches, partial(buffer.messages, rows[some]))
             sizes = sizes[whole:]
             del buffer, data
         # A shard that is read from its start is checked for damage after its last record.
         deque(pieces, 0)
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[BatchGroup]:
         if not self._index.allows_jumps:
             yield from self._buffered(self._in_turn(*self._runs()))
         elif self._seed and self._run_length > 1:
@@ -175,4 +175,4 @@ class Epoch:
             order = self._runs()[0] if self._seed else None
             for some, batches in _steps(self._share.sizes, self._record_bytes):
                 records = np.arange(some.start, some.stop) + self._share.start if order is None else order[some]
-                yield Group(records, batches, partial(self._index.messages, records))
+                yield BatchGroup(records, batches, partial(self._index.messages, records))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfwire.arrays.streams import Stream
 from tfwire.datasets.decode import Decoded, Feature
 from tfwire.datasets.find import DataPath, list_shards
-from tfwire.datasets.shards import Part
+from tfwire.datasets.shards import ShardPart
 from tfwire.datasets.source import SchemaError, Source, origins_of
 from tfwire.datasets.types import SchemaArg
 from tfwire.files import StorageOptions
@@ -80,7 +80,7 @@ def _refuse_new(source: Source, seen: dict[Feature, str], schema: pa.Schema) -> 
 def stream(source: Source, schema: pa.Schema | None = None, damage: DamageLog | None = None) -> Stream:
     """`schema` is one that is known to have a column for every feature."""
     seen: dict[Feature, str] = {}
-    parts, first = source.parts(damage), list[Part[Decoded]]()
+    parts, first = source.parts(damage), list[ShardPart[Decoded]]()
     if may_miss := schema is None and source.given is None:
         for part in islice(parts, 1):
             first.append(part)

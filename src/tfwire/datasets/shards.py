@@ -41,7 +41,7 @@ class Shard(NamedTuple):
     compression: str | None
 
 
-class Part(NamedTuple, Generic[T]):
+class ShardPart(NamedTuple, Generic[T]):
     """What was decoded from some consecutive records."""
 
     content: T
@@ -146,7 +146,7 @@ def _compressed(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[
         yield from taken
 
 
-def read_parts(shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generator[Part[T], None, None]:
+def read_parts(shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generator[ShardPart[T], None, None]:
     """Decode the intact records of all shards, side by side, and give the results in order."""
     first, counts = 0, np.zeros(len(shards), np.int64)
     for compressed, group in groupby(shards, lambda shard: bool(shard.compression)):
@@ -156,11 +156,11 @@ def read_parts(shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generat
                 files = places.file + first
                 numbers = np.arange(len(files)) - files.searchsorted(files) + counts.take(files)
                 np.add.at(counts, files, 1)
-                yield Part(content, places._replace(file=files), numbers, damage)
+                yield ShardPart(content, places._replace(file=files), numbers, damage)
         first += len(alike)
 
 
-def first_damage(part: Part[T], shards: Sequence[Shard]) -> tuple[Damage, int]:
+def first_damage(part: ShardPart[T], shards: Sequence[Shard]) -> tuple[Damage, int]:
     """The earliest damage of a part, and how many of its records precede that."""
     numbers = {str(shard.location): number for number, shard in enumerate(shards)}
     damage = min(part.damage, key=lambda item: (numbers[item.file], item.start == item.stop, item.start))

@@ -16,8 +16,8 @@ from tfwire.datasets.decode import MOST_FEATURES, Decoded, Feature, decode_examp
 from tfwire.datasets.find import DataSet
 from tfwire.datasets.fit import MisfitError, fit, flat, offsets
 from tfwire.datasets.shards import (
-    Part,
     Shard,
+    ShardPart,
     damage_error,
     first_damage,
     invalid_ranges,
@@ -84,7 +84,7 @@ class Source:
     def where(self, origins: Origins, row: int) -> str:
         return f"{self.shards[origins[0][row]].location}, record {origins[1][row]}"
 
-    def parts(self, damage: DamageLog | None = None) -> Generator[Part[Decoded], None, None]:
+    def parts(self, damage: DamageLog | None = None) -> Generator[ShardPart[Decoded], None, None]:
         """The valid records. Damage goes to the log if there is one, and else ends them or is warned of at the end."""
         log = damage or DamageLog()
         log.extend(self.missing)
@@ -95,12 +95,14 @@ class Source:
                 if len(invalid := part.content.invalid):
                     ranges = invalid_ranges(part.places.select(invalid), self.shards, NOT_AN_EXAMPLE)
                     valid = np.delete(np.arange(len(part.numbers)), invalid)
-                    part = Part(part.content, part.places.select(valid), part.numbers[valid], [*part.damage, *ranges])
+                    part = ShardPart(
+                        part.content, part.places.select(valid), part.numbers[valid], [*part.damage, *ranges]
+                    )
                 if part.damage and not self.salvage:
                     first, count = first_damage(part, self.shards)
                     if count:
                         intact = slice(count)
-                        yield Part(
+                        yield ShardPart(
                             first_rows(part.content, count), part.places.select(intact), part.numbers[intact], []
                         )
                     raise damage_error(first)
@@ -129,7 +131,7 @@ class Source:
         except LimitError as error:
             raise LimitError(f"{self.path}: {error}") from None
 
-    def note_features(self, seen: dict[Feature, str], part: Part[Decoded]) -> None:
+    def note_features(self, seen: dict[Feature, str], part: ShardPart[Decoded]) -> None:
         """Add the features of a part that are new, each with the first record that has it."""
         new = {
             feature: _first_row(feature, one) for feature, one in part.content.columns.items() if feature not in seen
@@ -241,5 +243,5 @@ def peek(shards: list[Shard]) -> Decoded:
     return decode_examples(first.content.payloads if first else Spans.of(), lambda _: True)
 
 
-def origins_of(part: Part[Decoded]) -> Origins:
+def origins_of(part: ShardPart[Decoded]) -> Origins:
     return part.places.file, part.numbers

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfwire.arrays import arrow
 from tfwire.datasets.decode import Decoded, Feature
 from tfwire.datasets.fit import flat, offsets
-from tfwire.datasets.shards import Part
+from tfwire.datasets.shards import ShardPart
 from tfwire.datasets.source import Source
 from tfwire.datasets.types import ELEMENTS, STEPS, type_of
 
@@ -85,7 +85,7 @@ class Survey:
         # The first record that has each feature.
         self.seen: dict[Feature, str] = {}
 
-    def add(self, source: Source, part: Part[Decoded]) -> None:
+    def add(self, source: Source, part: ShardPart[Decoded]) -> None:
         source.note_features(self.seen, part)
         decoded = part.content
         self.records += decoded.size

@@ -20,6 +20,7 @@ from tfwire.events.selection import Selection
 from tfwire.events.steps import Steps
 from tfwire.files import StorageOptions
 from tfwire.names import Names
+from tfwire.options import refuse_unknown
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import DamageLog
 
@@ -55,8 +56,7 @@ def takes_options(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        if unknown := sorted(keywords.keys() - known):
-            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {unknown[0]!r}")
+        refuse_unknown(function.__name__, keywords, known)
         return function(*arguments, **keywords)
 
     return checked

@@ -9,6 +9,7 @@ from tfwire.errors import UsageError
 from tfwire.events.runs import Listing, Logs, find_files, list_logs, locate_logs
 from tfwire.export.tables import TABLE_SUFFIXES, TableOrStream, append_tables, write_table
 from tfwire.files import Location, PathArg, StorageOptions, locate, refuse_existing, refuse_overlap
+from tfwire.options import chosen_flags, refuse_together, refuse_unknown
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -55,21 +56,18 @@ class Export(NamedTuple):
 
     def check(self, target: Location | None, on_cluster: bool) -> None:
         """Refuse options that do not go together. The messages name them as the command does."""
-        given = {**self._asdict(), "tag": self.tags, "scheduler": on_cluster}
-        chosen = {name.replace("_", "-") for name, value in given.items() if value is not None and value is not False}
+        kind = f"kind {self.kind}"
+        chosen = {kind, *chosen_flags({**self._asdict(), "tag": self.tags, "scheduler": on_cluster})}
         whole_runs = "tag steps latest with-file hparams scheduler" if self.kind in ("hparams", "graphs") else ""
         clashes = {
             "follow": f"latest hparams scheduler {_RESHAPING}",
             "scheduler": f"hparams format {_RESHAPING}",
             **dict.fromkeys(_GROUPING.split(), "hparams with-file"),
             "wide": "with-file",
-            "kind": "" if self.kind == "scalars" else f"follow {_RESHAPING} {whole_runs}",
+            kind: "" if self.kind == "scalars" else f"follow {_RESHAPING} {whole_runs}",
         }
         for name, others in clashes.items():
-            for other in others.split():
-                if chosen >= {name, other}:
-                    first = f"kind {self.kind}" if name == "kind" else name
-                    raise UsageError(f"--{first} cannot be combined with --{other}")
+            refuse_together(chosen, name, others)
         for name, needed in (("align", _GROUPING), ("apart", _GROUPING), ("idle-timeout", "follow")):
             if name in chosen and chosen.isdisjoint(needed.split()):
                 raise UsageError(f"--{name} needs --{' or --'.join(needed.split())}")
@@ -131,8 +129,7 @@ def export_logs(
         by, seeds, group, apart, align: Combine runs by hyperparameters, by all but the seed, or by a pattern.
         follow, idle_timeout: Go on writing new points, as `follow_scalars` gives them.
     """
-    for name in sorted(options.keys() - set(Export._fields)):
-        raise TypeError(f"export_logs() got an unexpected keyword argument {name!r}")
+    refuse_unknown("export_logs", options, Export._fields)
     export, target = Export(**options), None if output is None else locate(output, storage_options)
     export.check(target, executor is not None)
     if export.follow:

@@ -16,6 +16,7 @@ from tfwire.checkpoints.tensors import Array, TensorInfo, Tensors
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.files import PathArg
 from tfwire.names import NameFilter, Names, Renames
+from tfwire.options import refuse_unknown
 from tfwire.protos import dtypes
 
 Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
@@ -78,8 +79,7 @@ def check_options(options: ConvertOptions, function: str) -> None:
     for name in ("keep", "drop"):
         if isinstance(patterns := options.get(name), Iterator):
             options[name] = list(patterns)
-    if unknown := options.keys() - ConvertOptions.__optional_keys__:
-        raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
+    refuse_unknown(function, options, ConvertOptions.__optional_keys__)
     if options.get("to") not in (None, "torch"):
         raise UsageError(f"weights are ported only to 'torch', not to {options['to']!r}")
     if options.get("like") is not None and (options.get("to") or options.get("cast")):

@@ -6,6 +6,7 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import answer, force_option, json_option, note
+from tfwire.options import chosen_flags, refuse_together
 
 
 @click.command("compare")
@@ -46,7 +47,7 @@ def command(logs: tuple[str, ...], output: str | None, format: Any, as_json: boo
     HOW is last, min, max, best, mean, at=STEP, or at=OTHER_TAG:min for the step where another tag is best. Runs that
     went NaN, lack a tag or stopped early are named.
     """
-    shared.refuse_together("json", "format", json=as_json, format=format)
+    refuse_together(chosen_flags({"json": as_json, "format": format}), "json", "format")
     from tfwire.events.analysis.compare import compare
     from tfwire.events.analysis.experiment import read_experiment
     from tfwire.events.analysis.hparams import input_files

@@ -73,8 +73,9 @@ def _logs(paths: tuple[str, ...], output: str | None, scheduler: str | None, for
     from tfwire.export.pipeline import Export, export_logs
     from tfwire.files import locate
 
-    # Before a cluster is asked for.
-    Export(**options).check(None if output is None else locate(output), scheduler is not None)
+    if scheduler is not None:
+        # A mistake should not have to wait for the connection.
+        Export(**options).check(None if output is None else locate(output), on_cluster=True)
     with shared.cluster(scheduler) as executor:
         count = export_logs(paths, output, executor=executor, overwrite=force, **options)
     if not count and not options["follow"]:

@@ -12,6 +12,7 @@ import click
 from tfwire.cli import logs as shared
 from tfwire.cli.common import answer, force_option, note
 from tfwire.errors import TfwireError, UnknownNameError
+from tfwire.options import chosen_flags, refuse_together
 
 if TYPE_CHECKING:
     from tfwire.events.live.plotted import Plotted
@@ -71,7 +72,7 @@ def command(logs: tuple[str, ...], force: bool, **given: Any) -> None:
 
     Piped, or with NO_COLOR set, it draws in ASCII. COLUMNS and LINES set the size.
     """
-    shared.refuse_together("follow", "latest output", **given)
+    refuse_together(chosen_flags(given), "follow", "latest output")
     seeds = bool(given["by"] or given["group"] or (given["output"] if given["seeds"] is None else given["seeds"]))
     shared.require("--group, --by or --seeds", seeds, "align band repeats apart")
     shared.require("-o", given["output"], "size labels")

@@ -7,6 +7,7 @@ import click
 
 from tfwire.cli import logs as shared
 from tfwire.cli.common import answer, note
+from tfwire.options import chosen_flags, refuse_together
 
 _TOKEN_VARIABLE = "TFWIRE_TOKEN"
 
@@ -41,7 +42,7 @@ def command(
     """
     if not paths + logdirs:
         raise click.UsageError("give a folder or URL to serve, as in `tfwire serve logs`")
-    shared.refuse_together("bind_all", "host", bind_all=bind_all, host=host)
+    refuse_together(chosen_flags({"bind_all": bind_all, "host": host}), "bind-all", "host")
     from tfwire.files import locate_all
     from tfwire.views.web.server import serve
 

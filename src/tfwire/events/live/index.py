@@ -18,7 +18,7 @@ from tfwire.errors import TfwireError
 from tfwire.events.kinds import Kind
 from tfwire.events.live.extras import HPARAM_TAGS, ExtrasCollector
 from tfwire.events.live.polling import polls
-from tfwire.events.live.snapshot import PLACE_COLUMNS, SCALAR_COLUMNS, Layout, Snapshot, place_key
+from tfwire.events.live.snapshot import PLACE_COLUMNS, SCALAR_COLUMNS, Roster, Snapshot, place_key
 from tfwire.events.live.store import Store, full_block
 from tfwire.events.points import Located, Points
 from tfwire.events.selection import Selection
@@ -59,7 +59,7 @@ class LiveIndex:
         # The number of each file that is there, by its name, and each session's file or -1.
         self._numbers: dict[str, int] = {}
         self._file_of = np.empty(0, np.int64)
-        self._layout: Layout | None = None
+        self._roster: Roster | None = None
         self._failure: tuple[str, ...] = ()
         self._stop = threading.Event()
         self.snapshot = Snapshot(self._selection, self._scalars, self._places)
@@ -120,7 +120,7 @@ class LiveIndex:
 
     def _number(self, file: EventFile) -> int:
         if file.name not in self._numbers:
-            self._numbers[file.name], self._layout = len(self._files), None
+            self._numbers[file.name], self._roster = len(self._files), None
             self._files.append(file)
         return self._numbers[file.name]
 
@@ -132,7 +132,7 @@ class LiveIndex:
         self._selection.sessions.forget(names)
         sessions = np.flatnonzero(np.isin(self._file_of, numbers))
         self._scalars, self._places = self._scalars.without(sessions), self._places.without(sessions)
-        self._file_of[sessions], self._layout = -1, None
+        self._file_of[sessions], self._roster = -1, None
         self._changed_tags.append(np.arange(len(self._selection.tags.names)))
         if self._extras:
             self._extras.forget([self._files[number] for number in numbers])
@@ -147,7 +147,7 @@ class LiveIndex:
             # A new session may be a resume, which supersedes points of every tag.
             self._changed_tags.append(np.arange(len(self._selection.tags.names)))
         if (self._file_of[points.session[firsts]] < 0).any():
-            self._file_of[points.session[firsts]], self._layout = numbers[points.file[firsts]], None
+            self._file_of[points.session[firsts]], self._roster = numbers[points.file[firsts]], None
         if self._extras:
             self._extras.add(batch, files)
         if points.kind.any():
@@ -172,7 +172,7 @@ class LiveIndex:
             self._changed_tags.append(points.tag)
         self._new_scalars, self._new_places = [], []
 
-    def _lay_out(self) -> Layout:
+    def _make_roster(self) -> Roster:
         files, runs = self._files, self._selection.runs
         in_order = sorted(self._numbers.values(), key=lambda number: (files[number].run, files[number].name))
         # The last entry serves the sessions that have no file.
@@ -182,16 +182,16 @@ class LiveIndex:
         rank, count = rank[self._file_of], len(self._file_of)
         names = {files[number].run: runs[files[number].run] for number in in_order}
         rank = np.where(rank < 0, -1, rank * count + np.arange(count))
-        return Layout(tuple(files), self._file_of.copy(), run[self._file_of], rank, names)
+        return Roster(tuple(files), self._file_of.copy(), run[self._file_of], rank, names)
 
     def _publish(self, loading: tuple[int, int] | None) -> None:
         """Make a new snapshot, if anything has changed."""
         old = self.snapshot
         if self._new_scalars:
             self._fill_stores()
-        layout = self._layout = self._layout or self._lay_out()
+        roster = self._roster = self._roster or self._make_roster()
         extras = self._extras.extras(self._watcher.damage(tails=True), self._failure) if self._extras else old.extras
-        is_same = layout is old.layout and extras is old.extras
+        is_same = roster is old.roster and extras is old.extras
         if is_same and not self._changed_tags and loading == old.loading:
             return
         names, sessions = self._selection.tags.names, copy.copy(self._selection.sessions)
@@ -207,7 +207,7 @@ class LiveIndex:
             scalars=self._scalars,
             places=self._places,
             tags=old.tags if len(old.tags) == len(names) else {name: number for number, name in enumerate(names)},
-            layout=layout,
+            roster=roster,
             extras=extras,
             version=old.version + 1,
             outline=old.outline + (not is_same or bool(loading) != bool(old.loading)),

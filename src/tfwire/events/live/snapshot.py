@@ -85,8 +85,8 @@ class Series(NamedTuple):
         return Series(self.kind, self.tag, self.runs[sizes > 0], sizes[sizes > 0], columns, (self.sessions[0], counts))
 
 
-class Layout(NamedTuple):
-    """Which file and run each session belongs to. A new layout means that files or sessions have come or gone."""
+class Roster(NamedTuple):
+    """Which file and run each session belongs to. A new roster means that files or sessions have come or gone."""
 
     # By file number. The entry of a file that is gone stays, so that the numbers do.
     files: Sequence[EventFile] = ()
@@ -122,7 +122,7 @@ class Snapshot:
     places: Store
     sessions: Sessions = field(default_factory=Sessions)
     tags: Mapping[str, int] = field(default_factory=dict)
-    layout: Layout = field(default_factory=Layout)
+    roster: Roster = field(default_factory=Roster)
     extras: Extras = field(default_factory=Extras)
     version: int = 0
     # Rises when anything changes but the points of known series.
@@ -137,7 +137,7 @@ class Snapshot:
         found: dict[Kind, dict[str, Index]] = defaultdict(dict)
         for store in (self.scalars, self.places):
             keys, sessions = split_keys(store.keys)
-            keys, runs = split_keys(np.unique(series_of(keys, self.layout.run[sessions])))
+            keys, runs = split_keys(np.unique(series_of(keys, self.roster.run[sessions])))
             bounds = [*np.flatnonzero(np.diff(keys, prepend=-1)).tolist(), len(keys)]
             for key, start, stop in zip(keys[bounds[:-1]].tolist(), bounds, bounds[1:], strict=False):
                 tag, kind = (key, 0) if store is self.scalars else divmod(key, len(Kind))
@@ -147,20 +147,20 @@ class Snapshot:
     def series(self, kind: Kind, tag: str, runs: Index | None = None, columns: Iterable[str] | None = None) -> Series:
         """Of the given runs or of all. An unknown run or tag has no points."""
         store, number = self.scalars if kind == Kind.SCALARS else self.places, self.tags.get(tag, -1)
-        ranks = self.layout.rank
+        ranks = self.roster.rank
         if runs is not None:
             wanted = np.zeros(len(self.selection.runs) + 1, bool)
             wanted[runs[runs < len(wanted) - 1]] = True
-            ranks = np.where(wanted[self.layout.run], ranks, -1)
+            ranks = np.where(wanted[self.roster.run], ranks, -1)
         key = number if kind == Kind.SCALARS else place_key(number, kind)
         sessions, counts, found = store.gather(key, ranks, columns or store.types)
-        owners = self.layout.run[sessions]
+        owners = self.roster.run[sessions]
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
         return Series(kind, number, owners[firsts], np.add.reduceat(counts, firsts), found, (sessions, counts))
 
     def _points(self, series: Series) -> Points:
         session, columns = series.sessions[0].repeat(series.sessions[1]), series.columns
-        run, file = (own[session].astype(np.int32) for own in (self.layout.run, self.layout.file))
+        run, file = (own[session].astype(np.int32) for own in (self.roster.run, self.roster.file))
         tag, kind = np.full(len(run), series.tag, np.int32), np.full(len(run), series.kind, np.int8)
         scalar = columns["scalar"] if "scalar" in columns else np.zeros(len(run))
         return Points(run, tag, session.astype(np.int32), file, columns["step"], columns["wall_time"], scalar, kind)
@@ -173,23 +173,23 @@ class Snapshot:
 
     def began(self, runs: Index) -> NDArray[np.float64]:
         """The wall time of each run's first value."""
-        facts, began = self.sessions.facts[: len(self.layout.run)], np.full(len(self.selection.runs), np.nan)
-        counted = (self.layout.run >= 0) & (facts["values"] > 0)
-        np.fmin.at(began, self.layout.run[counted], facts["start"][counted])
+        facts, began = self.sessions.facts[: len(self.roster.run)], np.full(len(self.selection.runs), np.nan)
+        counted = (self.roster.run >= 0) & (facts["values"] > 0)
+        np.fmin.at(began, self.roster.run[counted], facts["start"][counted])
         return began[runs]
 
     def timelines(self) -> Callable[[str], Timeline]:
         """A function that gives the steps and wall times of each tag of one run, as `find_runs` wants it."""
-        by_run = cache(lambda: self.scalars.by_owner(self.layout.run, self.layout.rank, ("step", "wall_time")))
+        by_run = cache(lambda: self.scalars.by_owner(self.roster.run, self.roster.rank, ("step", "wall_time")))
         return lambda run: {
             self.selection.tags.names[tag]: (own["step"], own["wall_time"])
-            for tag, own in by_run()(self.layout.runs[run]).items()
+            for tag, own in by_run()(self.roster.runs[run]).items()
         }
 
     def scalar_table(self, steps: StepRange) -> pa.Table:
         tags = sorted(self.runs_by_tag()[Kind.SCALARS])
         points = Points.join([self._points(self.series(Kind.SCALARS, tag)) for tag in tags])
-        return scalar_table(self.selection, [points.select(steps(points.step))], self.layout.files)
+        return scalar_table(self.selection, [points.select(steps(points.step))], self.roster.files)
 
     def located(self, series: Series, rows: Chosen = slice(None)) -> Located:
         """The places of some values of a series that is not of scalars."""
@@ -198,7 +198,7 @@ class Snapshot:
 
     def fetch(self, located: Located, damage: DamageLog) -> Iterator[Batch]:
         """Read values from their files. One whose record is no longer there raises."""
-        return self.selection.fetch(self.layout.files, located, damage)
+        return self.selection.fetch(self.roster.files, located, damage)
 
     def tags_by_plugin(self, runs_by_tag: Mapping[str, Index]) -> dict[str, list[str]]:
         """These tags by the plugin that their metadata names, or "" if it names none."""

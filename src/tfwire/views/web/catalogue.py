@@ -73,9 +73,9 @@ class Catalogue:
 
     def __init__(self, snapshot: Snapshot, grouping: Grouping, shown: Mapping[str, int] | None = None) -> None:
         self._snapshot, self._grouping = snapshot, grouping
-        self.runs = snapshot.layout.runs if shown is None else shown
+        self.runs = snapshot.roster.runs if shown is None else shown
         # Half a run could pass for a resume, and telling means going through its points, so parts wait for the end.
-        found = find_runs(snapshot.layout.runs, snapshot.extras.hparams, snapshot.timelines(), bool(snapshot.loading))
+        found = find_runs(snapshot.roster.runs, snapshot.extras.hparams, snapshot.timelines(), bool(snapshot.loading))
         self._trials = {
             name: run for name, run in found.by_name.items() if any(part.folder in self.runs for part in run.parts)
         }

@@ -105,7 +105,7 @@ class _Contents:
         return index.snapshot
 
     def add_logs(self, snapshot: Snapshot, choices: _Choices) -> dict[str, Any]:
-        shown = {name: number for name, number in snapshot.layout.runs.items() if choices.runs(name)}
+        shown = {name: number for name, number in snapshot.roster.runs.items() if choices.runs(name)}
         catalogue, runs_by_tag = Catalogue(snapshot, choices.grouping, shown), snapshot.runs_by_tag()
         if catalogue.failure:
             raise catalogue.failure

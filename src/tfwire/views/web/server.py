@@ -63,7 +63,7 @@ def _token(token: bool | str) -> str | None:
     return token
 
 
-class Choices(NamedTuple):
+class ViewOptions(NamedTuple):
     """What to show; `serve` describes these."""
 
     title: str
@@ -100,7 +100,7 @@ class Server:
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def start(self, locations: list[Location], choices: Choices) -> None:
+    def start(self, locations: list[Location], choices: ViewOptions) -> None:
         """Connections have been queueing at the port, and are answered from now on."""
         import asyncio
         from concurrent.futures import Future
@@ -136,7 +136,7 @@ class Server:
             thread.start()
         atexit.register(self.close)
 
-    def _watch(self, locations: list[Location], choices: Choices) -> None:
+    def _watch(self, locations: list[Location], choices: ViewOptions) -> None:
         try:
             from tfwire.views.web.viewer import Viewer
 
@@ -233,7 +233,7 @@ def serve(
     if interval is not None and not interval > 0:
         raise UsageError(f"the interval is a number of seconds above 0, not {interval}")
     runs, tags, by = (None if names is None else NameFilter(names).patterns for names in (runs, tags, by))
-    choices = Choices(title or first_few(locations, 3), runs, tags, group, by, interval)
+    choices = ViewOptions(title or first_few(locations, 3), runs, tags, group, by, interval)
     server = Server(host, port, path_prefix, public_url, token)
     try:
         server.start(locations, choices)

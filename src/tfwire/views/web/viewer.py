@@ -24,7 +24,7 @@ from tfwire.views.web.questions import Question
 if TYPE_CHECKING:
     from tfwire.files import Location
     from tfwire.views.web.findings import Findings
-    from tfwire.views.web.server import Choices
+    from tfwire.views.web.server import ViewOptions
 
 # An event names at most so many changed tags.
 _MOST_CHANGED = 200
@@ -37,7 +37,7 @@ def _loading(snapshot: Snapshot) -> dict[str, int] | None:
 
 
 class Viewer:
-    def __init__(self, locations: list[Location], choices: Choices, on_change: Callable[[], None]) -> None:
+    def __init__(self, locations: list[Location], choices: ViewOptions, on_change: Callable[[], None]) -> None:
         self._locations, self._choices, self._on_change = locations, choices, on_change
         self._instance = os.urandom(8).hex()
         self._watcher = Watcher(locations, choices.runs, lenient=True)
@@ -68,7 +68,7 @@ class Viewer:
     def _search(self, stop: threading.Event) -> None:
         """This has its own thread, as a folder may hold a million files. It lets the first charts go first."""
         self._loaded.wait()
-        if stop.wait(0.6 if self._index.snapshot.layout.runs else 0):
+        if stop.wait(0.6 if self._index.snapshot.roster.runs else 0):
             return
         from tfwire.views.web.findings import Findings
 
@@ -97,7 +97,7 @@ class Viewer:
     def _answer_catalogue(self) -> dict[str, Any]:
         # An empty answer would only make the page flash, and ask again.
         self._first_snapshot.wait(1)
-        if self._loaded.is_set() and not self._index.snapshot.layout.runs:
+        if self._loaded.is_set() and not self._index.snapshot.roster.runs:
             self._searched.wait(1)
         snapshot = self._index.snapshot
         version, catalogue, extras = self._version(snapshot), self._catalogue_of(snapshot), snapshot.extras
