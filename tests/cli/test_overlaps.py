@@ -102,8 +102,10 @@ def is_named(path, output):
 def test_no_byte_is_lost_that_was_not_named(name, original, cli, tmp_path, monkeypatch):
     line, sources, suffix = COMMANDS[name]
     chance, successes, stream = random.Random(name), 0, LocalLocation.stream
-    # Wine takes many times as long to make each copy.
-    for number in range(40 if os.name == "posix" else 10):
+    for number in range(40):
+        # Wine takes many times as long to make each copy.
+        if os.name != "posix" and number >= 10 and successes >= 3:
+            break
         top = Path(shutil.copytree(original, tmp_path / str(number))).resolve()
         add_links(top)
         monkeypatch.chdir(top)
@@ -138,7 +140,7 @@ def test_no_byte_is_lost_that_was_not_named(name, original, cli, tmp_path, monke
                 protected = before[path] != b"intruder" and any(is_input(path, one) for one in inputs)
                 assert force and not status and is_named(path, place) and not protected, (arguments, force, path)
         assert not [path for path in after if ".tfwire-" in str(path)], arguments
-    assert successes >= 3 or os.name != "posix"
+    assert successes >= 3
 
 
 def test_overlap_is_judged_before_the_filter(cli, tmp_path):
