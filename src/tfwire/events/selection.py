@@ -19,7 +19,7 @@ from tfwire.events.decode.metadata import FirstMetadata, Inherited
 from tfwire.events.decode.values import NOT_AN_EVENT, Values, decode_values, parse_records
 from tfwire.events.kinds import Kind
 from tfwire.events.points import Located, Points
-from tfwire.events.sessions import Sessions, spread
+from tfwire.events.sessions import Sessions
 from tfwire.events.steps import StepRange, Steps
 from tfwire.names import NameFilter, Names
 from tfwire.records.chunks import ChunkReader
@@ -105,10 +105,16 @@ class Selection:
             reader.damage.extend(chunk.invalid(values.malformed, NOT_AN_EVENT))
         files, counts = chunk.pieces.file, np.diff(np.searchsorted(values.record, arrow.offsets_of(chunk.counts)))
         names = [file.name for file in reader.files[files[0] : files[-1] + 1]]
-        session = self.sessions.assign(names, chunk.counts, values.record, values.purges, values.step, values.wall_time)
+        sessions = self.sessions.assign(
+            names, chunk.counts, values.record, values.purges, values.step, values.wall_time
+        )
         run, tag = runs[files].repeat(counts), self.tags.number(values.tag_names).take(values.tag)
+        # Where each run is one file and one session, the three have the same numbers and can share their memory.
+        session, file = (
+            run if np.array_equal(numbers, runs[files]) else _spread(numbers, sizes)
+            for numbers, sizes in (sessions, (files.astype(np.int32), counts))
+        )
         kind, described = self.metadata.resolve(run, tag, values)
-        file = spread(files.astype(np.int32), counts)
         points = Points(run, tag, session, file, values.step, values.wall_time, values.scalar, kind)
         return points, self._wanted(points, values.ignored), described
 
@@ -172,6 +178,11 @@ class Selection:
         for points in parts:
             columns = {name: next(arrays) for name, arrays in coded.items()}
             yield {**columns, "step": arrow.from_numpy(points.step), "wall_time": arrow.from_numpy(points.wall_time)}
+
+
+def _spread(numbers: NDArray[np.int32], counts: Index) -> NDArray[np.int32]:
+    """As `numbers.repeat(counts)`, but read-only and free of cost where there is one number."""
+    return np.broadcast_to(numbers, counts[0]) if len(numbers) == 1 else numbers.repeat(counts)
 
 
 def _dictionaries(columns: list[NDArray[np.int32]], names: list[str]) -> Iterator[pa.DictionaryArray]:

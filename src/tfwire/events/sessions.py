@@ -42,11 +42,6 @@ class Purges(NamedTuple):
     wall_time: NDArray[np.float64]
 
 
-def spread(numbers: NDArray[np.int32], counts: Index) -> NDArray[np.int32]:
-    """As `numbers.repeat(counts)`, but read-only and free of cost where there is one number."""
-    return np.broadcast_to(numbers, counts[0]) if len(numbers) == 1 else numbers.repeat(counts)
-
-
 class Sessions:
     """The facts about each session. They cover all its values, so no filter changes what counts as a restart."""
 
@@ -82,8 +77,8 @@ class Sessions:
 
     def assign(
         self, files: list[Any], records: Index, record: Index, purges: Purges, step: Index, wall_time: NDArray[Any]
-    ) -> NDArray[np.int32]:
-        """The session of each value in a chunk, which has so many `records` from each of these `files`."""
+    ) -> tuple[NDArray[np.int32], Index]:
+        """The sessions in a chunk that has so many `records` from each of these `files`, and their counts of values."""
         numbers = np.fromiter(map(self._current.__getitem__, files), np.int32, len(files))
         bounds = arrow.offsets_of(records)
         if len(purges.record):
@@ -96,7 +91,7 @@ class Sessions:
             numbers, bounds = np.insert(numbers, piece + 1, added), np.insert(bounds, piece + 1, purges.record)
         counts = np.diff(np.searchsorted(record, bounds))
         self._note(numbers, counts, step, wall_time)
-        return spread(numbers, counts)
+        return numbers, counts
 
     def _note(self, numbers: NDArray[np.int32], counts: Index, step: Index, wall_time: NDArray[Any]) -> None:
         """Add the next `counts` values of each of these sessions to its facts."""

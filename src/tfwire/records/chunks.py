@@ -36,8 +36,9 @@ Decode = Callable[[Records], T]
 CHUNK_BYTES = 5 << 20
 # How many chunks are kept going on an executor, whose size we cannot ask.
 _EXECUTOR_WORKERS = 16
-# Reading a chunk takes longer only on a slow disk or a network, where it pays to read side by side after all.
-_TURN_SECONDS = 0.04
+# Workers take turns at chunks of this many files. They wait for about as long as the page cache needs for one, since on
+# a slow disk or a network it pays to read side by side after all.
+_MANY_FILES, _TURN_SECONDS = 64, 0.01
 
 
 class _Loaded(NamedTuple, Generic[T]):
@@ -70,7 +71,7 @@ def _load(decode: Decode[T], task: Task, turn: threading.Lock | None = None) -> 
 
     Each of those takes three short system calls, so side by side they would mostly hand the GIL to each other.
     """
-    has_turn = turn is not None and len(task.pieces) > 1 and turn.acquire(timeout=_TURN_SECONDS)
+    has_turn = turn is not None and len(task.pieces) >= _MANY_FILES and turn.acquire(timeout=_TURN_SECONDS)
     try:
         fetched, failures = _fetch(task)
     finally:
