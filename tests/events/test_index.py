@@ -86,6 +86,15 @@ def test_it_always_holds_what_a_fresh_read_gives(seed, tmp_path, chunking, monke
     assert series.columns["step"][live.snapshot.latest(series)].tolist() == latest
 
 
+def test_narrow_storage_loses_no_digit(tmp_path):
+    file, live = logs.write(tmp_path, logs.curve("x", [1, 2])), index_of(tmp_path)
+    held(live)
+    assert sum(column.nbytes for column in live.snapshot.scalars.blocks[0].columns.values()) <= 2 * 16
+    for step, number in [(2**31, 0.5), (3, 1 / 3), (-(2**31) - 1, 1e300), (4, 1e-300), (2**63 - 1, 2.0)]:
+        append(file, records([logs.tensor("x", step, np.float64(number))]))
+        assert held(live) == points(tfwire.read_scalars(tmp_path), *COLUMNS)
+
+
 def test_a_snapshot_never_changes(tmp_path):
     file, live = logs.write(tmp_path, logs.curve("x", [1, 2])), index_of(tmp_path)
     live.update()
@@ -136,7 +145,7 @@ def test_a_long_read_publishes_on_the_way_and_can_be_stopped(tmp_path, chunking,
     assert [total for (_, total), _ in seen[:3]] == [size] * 3 and 0 < seen[0][1] < seen[2][1] <= seen[-1][1] < 1000
 
 
-def test_a_scalar_takes_under_32_bytes_and_an_image_is_not_kept(tmp_path):
+def test_a_scalar_takes_under_20_bytes_and_an_image_is_not_kept(tmp_path):
     data = records(logs.scalar(f"tag{tag}", step) for step in range(100) for tag in range(100))
     for run in range(20):
         append(logs.write(tmp_path / str(run), [logs.image("i", 0, bytes(500_000))]), data)
@@ -145,7 +154,7 @@ def test_a_scalar_takes_under_32_bytes_and_an_image_is_not_kept(tmp_path):
     try:
         (live := index_of(tmp_path)).update()
         gc.collect()
-        assert 24 < tracemalloc.get_traced_memory()[0] / 200_000 < 32
+        assert 12 < tracemalloc.get_traced_memory()[0] / 200_000 < 20
     finally:
         tracemalloc.stop()
     assert live.snapshot.series(Kind.IMAGES, "i").sizes.tolist() == [1] * 20

@@ -22,6 +22,7 @@ _BLOCK_ROWS, _MOST_ROWS = 1 << 15, 1 << 20
 # A segment costs 16 bytes, which is little beside this many rows.
 _SEGMENT_ROWS = 32
 _SESSION_BITS = 32
+_HALVES = {np.int64: np.int32, np.float64: np.float32}
 
 
 def full_block(tags: int) -> int:
@@ -34,6 +35,14 @@ def split_keys(keys: Index) -> tuple[Index, Index]:
     return keys >> _SESSION_BITS, keys & (1 << _SESSION_BITS) - 1
 
 
+def _narrowed(column: NDArray[Any]) -> NDArray[Any]:
+    """The column in half the bytes if that loses nothing, as with nearly all steps and values."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = column.astype(_HALVES.get(column.dtype.type, column.dtype), copy=False)
+        bits = f"u{column.itemsize}"
+        return narrow if np.array_equal(narrow.astype(column.dtype).view(bits), column.view(bits)) else column
+
+
 class Block(NamedTuple):
     """Rows in segments. A segment is the rows of one tag in one session, in the order written."""
 
@@ -41,6 +50,7 @@ class Block(NamedTuple):
     keys: Index
     # Where each segment starts, and where the last ends.
     bounds: Index
+    # They may be narrower than the store's types.
     columns: Table
 
     @classmethod
@@ -51,7 +61,7 @@ class Block(NamedTuple):
         bounds = arrow.offsets_of(sizes)
         heads = order[bounds[:-1]]
         keys = tag[heads].astype(np.int64) << _SESSION_BITS | session[heads]
-        return cls(keys, bounds, {name: column.take(order) for name, column in columns.items()})
+        return cls(keys, bounds, {name: _narrowed(column).take(order) for name, column in columns.items()})
 
     @property
     def rows(self) -> int:
@@ -123,6 +133,11 @@ class Store(NamedTuple):
                 blocks.append(block if len(kept) == len(block.keys) else block.segments(kept))
         return Store(self.types, tuple(blocks), self.keys[~np.isin(split_keys(self.keys)[1], sessions)])
 
+    def _joined(self, name: str, parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """Parts of one column as one array of its full type."""
+        type_ = self.types[name]
+        return parts[0].astype(type_, copy=False) if len(parts) == 1 else np.concatenate([np.empty(0, type_), *parts])
+
     def gather(self, tag: int, ranks: Index, names: Iterable[str]) -> Gathered:
         """These columns of one tag. `ranks` has each session's place in the result, or -1 to leave the session out."""
         found: list[tuple[int, int, int, int, int]] = []
@@ -136,7 +151,7 @@ class Store(NamedTuple):
         columns = {}
         for name in names:
             parts = [self.blocks[number].columns[name][start:stop] for _, number, _, start, stop in found]
-            columns[name] = parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0, self.types[name])])
+            columns[name] = self._joined(name, parts)
         table = np.array(found, np.int64).reshape(-1, 5)
         return Gathered(table[:, 2], table[:, 4] - table[:, 3], columns)
 
@@ -153,7 +168,7 @@ class Store(NamedTuple):
             for tag, number, at in segments[slice(*sorted_owners.searchsorted([owner, owner + 1]))].tolist():
                 block = self.blocks[number]
                 parts[tag].append([block.columns[name][block.bounds[at] : block.bounds[at + 1]] for name in names])
-            joined = {tag: map(np.concatenate, zip(*own, strict=True)) for tag, own in parts.items()}
+            joined = {tag: map(self._joined, names, zip(*own, strict=True)) for tag, own in parts.items()}
             return {tag: dict(zip(names, columns, strict=True)) for tag, columns in joined.items()}
 
         return columns_of
