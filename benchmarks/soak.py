@@ -48,7 +48,7 @@ def run(folder):
         run_in(tabs[0], f"await until(() => allDrawn() && inView().every((chart) => chart.dataset.points == {points}))")
         share = viewer.cpu_seconds() / viewer.seconds
     seconds, megabytes = np.array(samples).T
-    settled, indexed = seconds > WARM_UP, 24 * TAGS * points / SECONDS / 1e6
+    settled, indexed = seconds > WARM_UP, 16 * TAGS * points / SECONDS / 1e6
     figure("memory after two minutes", megabytes[settled][0], "MB")
     figure("memory after ten minutes", megabytes[-1], "MB")
     figure(
