@@ -131,6 +131,20 @@ def _unsettled(series: Index, step: Index) -> Index:
     return order[chosen.repeat(sizes)]
 
 
+def _replaced_from(passes: Passes, steps: Index) -> Index:
+    """For each pass, the step from which later ones replace it. `steps` are those of the points, pass after pass."""
+
+    def lowest_later(own: Index) -> Index:
+        return _lowest_later(passes.series, passes.start, passes.end, np.where(passes.training, own, NO_PURGE))
+
+    first = lowest_later(passes.first_step)
+    if np.array_equal(passes.steady_step, passes.first_step):
+        return first
+    steady = lowest_later(passes.steady_step)
+    between = (steps > first.repeat(passes.sizes)) & (steps < steady.repeat(passes.sizes))
+    return np.where(np.logical_or.reduceat(between, passes.sizes.cumsum() - passes.sizes), steady, first)
+
+
 def _survivors(
     rows: Index, series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], facts: Any
 ) -> Flags:
@@ -138,14 +152,9 @@ def _survivors(
     keep = _unpurged(step, session, facts)
     if len(rows):
         passes = find_passes(series[rows], step[rows], wall_time[rows], session[rows], facts)
-        first, steady = (
-            _lowest_later(passes.series, passes.start, passes.end, np.where(passes.training, steps, NO_PURGE))
-            for steps in (passes.first_step, passes.steady_step)
-        )
         rows = rows[passes.order]
-        between = (step[rows] > first.repeat(passes.sizes)) & (step[rows] < steady.repeat(passes.sizes))
-        limits = np.where(np.logical_or.reduceat(between, passes.sizes.cumsum() - passes.sizes), steady, first)
-        keep[rows] &= _below(step[rows], limits.repeat(passes.sizes))
+        steps = step[rows]
+        keep[rows] &= _below(steps, _replaced_from(passes, steps).repeat(passes.sizes))
     return keep
 
 
