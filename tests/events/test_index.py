@@ -96,7 +96,7 @@ def test_narrow_storage_loses_no_digit(tmp_path):
 
 
 def test_a_snapshot_never_changes(tmp_path):
-    file, live = logs.write(tmp_path, logs.curve("x", [1, 2])), index_of(tmp_path)
+    file, live = logs.write(tmp_path, logs.curve("x", [0, 1, 2])), index_of(tmp_path)
     live.update()
     before = live.snapshot
     append(file, records(logs.curve("x", [3])))
@@ -104,7 +104,7 @@ def test_a_snapshot_never_changes(tmp_path):
     assert (live.snapshot.version, live.snapshot.outline) == (before.version + 1, before.outline)
     file.unlink()
     assert held(live) == [] and live.snapshot.outline > before.outline
-    assert before.series(Kind.SCALARS, "x").columns["step"].tolist() == [1, 2]
+    assert before.series(Kind.SCALARS, "x").columns["step"].tolist() == [0, 1, 2]
 
 
 def test_an_idle_poll_opens_no_file_and_makes_no_snapshot(tmp_path, monkeypatch):

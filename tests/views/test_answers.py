@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import tfwire
 from tests import logs
 from tests.client import eventually, serving
+from tests.events.analysis.sweeps import flat, timed, write_run
 from tests.pages import EXAMPLES
 from tfwire.protos import Event, Summary
 from tfwire.views.web import charts, frames
@@ -72,6 +73,16 @@ def test_a_resume_in_another_folder_is_one_trial(cases):
     assert chart["step"].tolist() == list(range(19, 160, 20)) and set(chart["count"]) == {1}
     (row,) = tfwire.compare_runs(path, metrics="val_loss:min").to_pylist()
     assert entry["joined"]["min"].min() == chart["value"].min() == row["mean"] and entry["best"] == "min"
+
+
+def test_a_resume_is_joined_once_it_has_leapt_from_step_zero(tmp_path):
+    write_run(tmp_path / "a", {"loss": flat(range(0, 100, 10))}, 1000, lr=1)
+    write_run(tmp_path / "b", {"loss": flat([0])}, 2000, lr=1)
+    with serving(tmp_path) as client:
+        assert [run["trial"] for run in client.catalogue()["runs"]] == [0, 1]
+        with next((tmp_path / "b").iterdir()).open("ab") as file:
+            file.write(logs.records(timed({"loss": flat([50, 60])}, 2001)))
+        client.catalogue(lambda found: [run["trial"] for run in found["runs"]] == [0, 0])
 
 
 def test_the_parts_of_a_keras_run_stay_apart(cases):

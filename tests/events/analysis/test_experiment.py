@@ -54,6 +54,33 @@ def test_what_is_no_resume(tmp_path, steps, start, hparams):
     assert list(parts(tmp_path)) == ["a", "b"]
 
 
+@pytest.mark.parametrize("zero", [[], [0]])
+def test_a_resume_that_also_logs_at_step_zero(tmp_path, zero):
+    for run, first, last, start in (("a", 10, 70, 1000), ("b", 50, 90, 2000), ("c", 80, 110, 3000)):
+        steps = range(first, last + 1, 10)
+        write_run(tmp_path / run, {"loss": flat([*zero, *steps], start), "val": flat([0, last], start)}, start, lr=1)
+    table = read_experiment(tmp_path).scalars
+    assert parts(tmp_path) == {"a": ["a", "b", "c"]}
+    losses = [(step, value) for tag, step, value in points(table) if tag == "loss" and step]
+    assert losses == list(zip(range(10, 111, 10), [1000] * 4 + [2000] * 3 + [3000] * 4, strict=True))
+    assert [step for tag, step, _ in points(table) if tag == "val"] == [0, 0, 0, 110]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ([0, 1000, 1010, 1020], [0, 1000, 1010, 1020]),  # Both log only after a warm-up.
+        ([0, 100, 160, 220], [0, 130, 190, 250]),  # Their first episodes are long.
+        (range(0, 200, 10), range(0, 200, 50)),  # One logs less often.
+        (range(0, 200, 10), [0, 150]),  # One logs only at its start and its end.
+    ],
+)
+def test_fresh_runs_that_log_at_step_zero_stay_apart(tmp_path, earlier, later):
+    write_run(tmp_path / "a", {"loss": flat(earlier)}, 1000, lr=1)
+    write_run(tmp_path / "b", {"loss": flat(later)}, 9000, lr=1)
+    assert list(parts(tmp_path)) == ["a", "b"]
+
+
 def test_a_resume_that_fits_several_runs_is_not_guessed(tmp_path):
     for run, first, start in (("a", 0, 1000), ("b", 0, 2000), ("c", 5, 3000)):
         write_run(tmp_path / run, {"loss": flat(range(first, 10))}, start, lr=1, ckpt_path=run)

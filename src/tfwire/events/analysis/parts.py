@@ -264,20 +264,29 @@ def _setting(item: tuple[str, object]) -> tuple[str, object] | None:
 
 
 class _Span:
-    """When a run's folders were written, and at which step they begin."""
+    """When a run's folders were written, and at which step they begin. Each tag has a step other than 0."""
 
     def __init__(self, scalars: Timeline) -> None:
-        self.firsts = {tag: int(steps.min()) for tag, (steps, _) in scalars.items()}
-        self.first = min(self.firsts.values())
         self.began = min(float(times[0]) for _, times in scalars.values())
         densest, times = max(scalars.values(), key=lambda own: len(own[0]))
         # A later evaluation may write to the folder long after the training has ended.
         self.ended = float(times[np.argmax(densest)])
+        lowest = {tag: int(steps.min()) for tag, (steps, _) in scalars.items()}
+        past_zero = {tag: lowest[tag] or int(steps[steps != 0].min()) for tag, (steps, _) in scalars.items()}
+        trained = densest[densest != 0]
+        interval = int(np.diff(trained).max(initial=1))
+        # Some jobs log at step 0 whenever they start. A leap, as in 0, 500, 510, shows where they really went on.
+        self.leaps = 0 in lowest.values() and len(trained) > 1 and int(trained[0]) >= 2 * interval
+        self.firsts = past_zero if self.leaps else lowest
+        self.first = min(self.firsts.values())
         # A fresh run first logs after one interval, which is not at step 0 and may vary, as episodes do.
-        self.resumable_from = self.first + int(np.diff(densest).max(initial=1))
+        self.resumable_from = min(lowest.values()) + int(np.diff(densest).max(initial=1))
+        # So a leap must also go further than this run's own first rise.
+        self._leapable_from = max(self.resumable_from, min(past_zero.values()) + interval)
 
     def continues(self, earlier: _Span) -> bool:
-        return self.first >= earlier.resumable_from and self.began > earlier.began and self.began >= earlier.ended
+        late_enough = self.first >= (earlier._leapable_from if self.leaps else earlier.resumable_from)
+        return late_enough and self.began > earlier.began and self.began >= earlier.ended
 
 
 def _joined_note(runs: Mapping[str, Run]) -> str:

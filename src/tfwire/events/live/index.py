@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tfwire.events.decode.batch import Batch
     from tfwire.events.live.changes import Changes, Watcher
     from tfwire.events.runs import EventFile
+    from tfwire.events.sessions import Sessions
 
 # A long read publishes what it has after this many seconds. Each snapshot makes the open pages draw, which slows the
 # read, so the pauses double up to the longest. In between, it publishes only how far it has got.
@@ -36,6 +37,11 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 _MANY_BYTES = 32 << 20
 # Between two polls of a small local folder.
 _SECONDS = 0.1
+
+
+def _under_way(sessions: Sessions) -> int:
+    """How many sessions have three steps. Only then can one that began at step 0 turn out to resume another folder."""
+    return int(np.count_nonzero(sessions.facts["rises"] >= 2))
 
 
 class LiveIndex:
@@ -201,6 +207,7 @@ class LiveIndex:
             changed[tags] = old.version + 1
         self._changed_tags = []
         is_same &= self._scalars.keys is old.scalars.keys and self._places.keys is old.places.keys
+        is_same &= _under_way(sessions) == _under_way(old.sessions)
         self.snapshot = replace(
             old,
             sessions=sessions,

@@ -125,7 +125,7 @@ class Snapshot:
     roster: Roster = field(default_factory=Roster)
     extras: Extras = field(default_factory=Extras)
     version: int = 0
-    # Rises when anything changes but the points of known series.
+    # Rises when anything changes but the points of known series, and when new points may show a run to be a resume.
     outline: int = 0
     # For each tag, the version that last changed its points.
     changed: Index = field(default_factory=lambda: np.empty(0, np.int64))
