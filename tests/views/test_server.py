@@ -153,6 +153,24 @@ def test_closing_frees_the_port_the_threads_and_the_memory(folder):
         pass
 
 
+def test_a_page_that_has_gone_keeps_no_rows_in_memory(tmp_path):
+    file = logs.write(tmp_path, logs.curve("x", [1]))
+    # The command collects cycles seldom, so freeing must not wait for that.
+    gc.disable()
+    try:
+        with tfwire.serve(tmp_path, port=0) as server:
+            client, index = Client(server.url), server._viewer.result()._index
+            client.catalogue()
+            with client.events() as events:
+                next(events)
+                old = weakref.ref(index.snapshot)
+            eventually(lambda: not server._uvicorn.server_state.tasks)
+            file.unlink()
+            eventually(lambda: old() is None)
+    finally:
+        gc.enable()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -125,10 +125,10 @@ class App:
 
     async def _events(self, viewer: Viewer) -> AsyncIterator[str]:
         """Each event sums up all that happened since the last, so nothing queues up for a slow page."""
-        changes = viewer.changes()
+        told = None
         while not self._closing:
             changed = self._changed
-            change = next(changes)
+            told, change = viewer.change_since(told)
             yield f"retry: 500\ndata: {json.dumps(change)}\n\n" if change else ":\n\n"
             await asyncio.sleep(_EVENT_SECONDS)
             with suppress(TimeoutError):

@@ -69,10 +69,10 @@ def limited(problems: Sequence[str]) -> list[str]:
 
 
 class Catalogue:
-    """The catalogue of one snapshot. `shown` narrows it to some runs."""
+    """The catalogue of one snapshot, which it outlives and so does not keep. `shown` narrows it to some runs."""
 
     def __init__(self, snapshot: Snapshot, grouping: Grouping, shown: Mapping[str, int] | None = None) -> None:
-        self._snapshot, self._grouping = snapshot, grouping
+        self._grouping = grouping
         self.runs = snapshot.roster.runs if shown is None else shown
         # Half a run could pass for a resume, and telling means going through its points, so parts wait for the end.
         found = find_runs(snapshot.roster.runs, snapshot.extras.hparams, snapshot.timelines(), bool(snapshot.loading))
@@ -114,7 +114,7 @@ class Catalogue:
             "grouped": any(self._grouping) and not self.failure,
         }
 
-    def data(self, runs_by_tag: Mapping[Kind, Mapping[str, Index]]) -> dict[str, Any]:
+    def data(self, snapshot: Snapshot, runs_by_tag: Mapping[Kind, Mapping[str, Index]]) -> dict[str, Any]:
         """The part of the answer that is about logs."""
         sets: dict[bytes, tuple[int, Index]] = {}
         tags = {
@@ -128,6 +128,6 @@ class Catalogue:
             "sets": [runs.tolist() for _, runs in sets.values()],
             "tags": tags,
             "usual": usual_tags(list(runs_by_tag.get(Kind.SCALARS, ()))),
-            "undrawn": _undrawn(self._snapshot, runs_by_tag.get(Kind.TENSORS, {})),
+            "undrawn": _undrawn(snapshot, runs_by_tag.get(Kind.TENSORS, {})),
             "palette": PALETTE,
         }

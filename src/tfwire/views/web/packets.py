@@ -30,6 +30,7 @@ def pack(data: Any, *, transposed: bool = False) -> bytes:
 
     text = strict_json(data, indent=None, default=set_aside).encode()
     text += b" " * (-(_LENGTH.size + len(text)) % 8)
-    doubles = np.concatenate(arrays, dtype="<f8")
-    body = doubles.reshape(-1, 1).view(np.uint8).T.tobytes() if transposed else doubles.data
-    return b"".join([_LENGTH.pack(len(text)), text, body])
+    doubles = [np.ascontiguousarray(array, "<f8") for array in arrays]
+    if transposed:
+        doubles = [np.ascontiguousarray(np.concatenate(doubles).reshape(-1, 1).view(np.uint8).T)]
+    return b"".join([_LENGTH.pack(len(text)), text, *(part.data for part in doubles)])

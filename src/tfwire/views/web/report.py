@@ -115,7 +115,7 @@ class _Contents:
         pieces.add_frames(runs_by_tag)
         damage.warn()
         self.notes += [*choices.notes(), *pieces.notes, *catalogue.notes]
-        data = catalogue.data(pieces.runs_by_tag | {Kind.TENSORS: runs_by_tag[Kind.TENSORS]})
+        data = catalogue.data(snapshot, pieces.runs_by_tag | {Kind.TENSORS: runs_by_tag[Kind.TENSORS]})
         return data | {"pieces": {kind: pieces.numbers.get(kind, {}) for kind in data["tags"]}}
 
     def _fail(self, finding: Finding, error: TfwireError) -> None:

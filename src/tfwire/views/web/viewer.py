@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
 _MOST_CHANGED = 200
 # The least seconds between two searches for other files than logs, and their share of a core.
 _SEARCH_SECONDS, _SEARCH_SHARE = 2.0, 0.004
+
+
+class Told(NamedTuple):
+    """The versions that a page knows of."""
+
+    snapshot: int
+    catalogue: int
 
 
 def _loading(snapshot: Snapshot) -> dict[str, int] | None:
@@ -106,7 +113,7 @@ class Viewer:
         problems = [*extras.problems, *failures, *map(str, extras.damage), *others.get("problems", [])]
         chosen = choice_notes(NameFilter(self._choices.runs), NameFilter(self._choices.tags))
         return {
-            **catalogue.data(snapshot.runs_by_tag()),
+            **catalogue.data(snapshot, snapshot.runs_by_tag()),
             **others,
             "title": self._choices.title,
             "instance": self._instance,
@@ -142,20 +149,16 @@ class Viewer:
 
         return frames.media(self._index.snapshot, key)
 
-    def changes(self) -> Iterator[dict[str, Any] | None]:
-        """Each item is what has changed since the one before, or None if nothing has."""
-        told: tuple[int, int] | None = None
-        while True:
-            snapshot, change = self._index.snapshot, None
-            if (state := (snapshot.version, self._version(snapshot))) != told:
-                changed = np.flatnonzero(snapshot.changed > told[0]) if told else None
-                names = snapshot.selection.tags.names
-                tags = None if changed is None or len(changed) > _MOST_CHANGED else [names[tag] for tag in changed]
-                change = {
-                    "instance": self._instance,
-                    "catalogue": state[1],
-                    "loading": _loading(snapshot),
-                    "tags": tags,
-                }
-                told = state
-            yield change
+    def change_since(self, told: Told | None) -> tuple[Told, dict[str, Any] | None]:
+        """What has changed, if anything, since a page was last told, and what to pass the next time.
+
+        A page's stream may outlive the page, so it keeps only numbers. A snapshot would keep its rows in memory.
+        """
+        snapshot = self._index.snapshot
+        if (now := Told(snapshot.version, self._version(snapshot))) == told:
+            return now, None
+        changed = np.flatnonzero(snapshot.changed > told.snapshot) if told else None
+        names = snapshot.selection.tags.names
+        tags = None if changed is None or len(changed) > _MOST_CHANGED else [names[tag] for tag in changed]
+        change = {"instance": self._instance, "catalogue": now.catalogue, "loading": _loading(snapshot), "tags": tags}
+        return now, change
