@@ -84,7 +84,7 @@ class Viewer:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
     def megabytes(self, field="VmHWM"):
-        """The peak memory of all its processes, or with VmRSS what they hold now."""
+        """The peak memory of all its processes, or another field of their status in /proc."""
         lines = [Path(f"/proc/{process.pid}/status").read_text("utf-8") for process in self._processes()]
         return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in lines) * 1024 / 1e6
 

@@ -42,7 +42,8 @@ def run(folder):
             # A page that is closed and opened again must leave nothing behind either.
             tabs[len(samples) % len(tabs)].reload(wait_until="commit")
             tabs[0].wait_for_timeout(5000)
-            samples.append((viewer.seconds, viewer.megabytes("VmRSS")))
+            # Not the libraries' pages, which a busy system evicts, and whose loss would hide any growth.
+            samples.append((viewer.seconds, viewer.megabytes("RssAnon")))
         assert [writer.exitcode for writer in writers] == [0] * len(writers)
         points = len(writers) * SECONDS * STEPS_A_SECOND
         run_in(tabs[0], f"await until(() => allDrawn() && inView().every((chart) => chart.dataset.points == {points}))")

@@ -59,6 +59,8 @@ class App:
         self._page, self._viewer = document(title), viewer
         # Checkpoints and memory records take seconds to read, so they must not use up the threads of the charts.
         self._workers, self._slow_workers = (ThreadPoolExecutor(count, "tfwire-answer") for count in (THREADS + 2, 2))
+        # All pages share these. The allocator keeps freed memory for each thread, so more threads would cost memory.
+        self._chart_workers = ThreadPoolExecutor(THREADS, "tfwire-chart")
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed, self._closing = asyncio.Event(), False
         routes = [
@@ -83,7 +85,7 @@ class App:
         self.notify()
 
     def close(self) -> None:
-        for workers in (self._workers, self._slow_workers):
+        for workers in (self._workers, self._slow_workers, self._chart_workers):
             workers.shutdown(cancel_futures=True)
 
     def _wake(self) -> None:
@@ -103,7 +105,8 @@ class App:
 
     async def _answer(self, request: Request) -> Response:
         name, question = request.path_params["name"], await _question(request)
-        packet = await self._ask(lambda viewer: viewer.answer(name, question), slow=name == "details")
+        slow = name == "details"
+        packet = await self._ask(lambda viewer: viewer.answer(name, question, self._chart_workers), slow)
         return Response(packet, media_type="application/octet-stream")
 
     async def _media(self, request: Request) -> Response:

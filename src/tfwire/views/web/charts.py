@@ -7,6 +7,7 @@ what the chart can show, so each point sent is exact.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,7 +160,9 @@ def _chart(snapshot: Snapshot, question: Question, members: Callable[[], Mapping
     return _answer(lines, axis) | {"logged": logged}
 
 
-def curves(snapshot: Snapshot, question: Question, members: Callable[[], Mapping[int, Member]]) -> dict[str, Any]:
+def curves(
+    snapshot: Snapshot, question: Question, members: Callable[[], Mapping[int, Member]], workers: Executor
+) -> dict[str, Any]:
     """The charts are made side by side, and one that fails does not fail the others."""
 
     def attempt(chart: object) -> dict[str, Any]:
@@ -169,7 +172,7 @@ def curves(snapshot: Snapshot, question: Question, members: Callable[[], Mapping
             return {"error": str(error)}
 
     answers, points = [], 0
-    for answer in ordered_map(attempt, question.items("charts", MAX_CHARTS), THREADS):
+    for answer in ordered_map(attempt, question.items("charts", MAX_CHARTS), THREADS, workers):
         points += len(answer.get("step", ()))
         answers.append(answer if points <= MAX_POINTS else {"error": _TOO_MANY})
     return {"loading": bool(snapshot.loading), "charts": answers}

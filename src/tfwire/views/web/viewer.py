@@ -22,6 +22,8 @@ from tfwire.views.web.packets import pack
 from tfwire.views.web.questions import Question
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from tfwire.files import Location
     from tfwire.views.web.findings import Findings
     from tfwire.views.web.server import ViewOptions
@@ -126,13 +128,13 @@ class Viewer:
     def _members(self, snapshot: Snapshot) -> Mapping[int, Member]:
         return self._catalogue_of(snapshot).members
 
-    def answer(self, name: str, fields: object) -> bytes:
+    def answer(self, name: str, fields: object, chart_workers: Executor) -> bytes:
         snapshot, question = self._index.snapshot, Question(fields)
         match name:
             case "catalogue":
                 return pack(self._answer_catalogue())
             case "curves":
-                return pack(charts.curves(snapshot, question, partial(self._members, snapshot)))
+                return pack(charts.curves(snapshot, question, partial(self._members, snapshot), chart_workers))
             case "table":
                 return pack(charts.table(snapshot, question, self._members(snapshot)))
             case "steps" | "frames":
