@@ -2,8 +2,9 @@
 
 import http.client
 import json
+import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -24,6 +25,17 @@ def eventually(check, seconds=20):
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def between_looks(change, *arguments):
+    """Delete or move what a viewer watches. Windows refuses that in the moment when the viewer looks at the file."""
+
+    def attempt():
+        with suppress(*[OSError] * (sys.platform == "win32")):
+            change(*arguments)
+            return True
+
+    eventually(attempt, seconds=5)
 
 
 class Client:

@@ -5,6 +5,7 @@ import shutil
 import tfwire
 from tests import logs
 from tests.browser.programs import file_url
+from tests.client import between_looks
 
 
 def append(file, events):
@@ -34,7 +35,7 @@ def test_new_logs_points_runs_and_deletions_appear(open_viewer, tmp_path):
         assert viewer.rows() == [["b", "0.25"]]
         append(file, [logs.scalar("loss", 4, 0.125)])
         viewer.page.get_by_role("cell", name="0.125").wait_for()
-        shutil.rmtree(tmp_path / "logs/a")
+        between_looks(shutil.rmtree, tmp_path / "logs/a")
         wait_for_points(viewer.show(), "loss", 5)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tfwire
 from tests import logs
-from tests.client import eventually, serving
+from tests.client import between_looks, eventually, serving
 from tests.events.analysis.sweeps import flat, timed, write_run
 from tests.pages import EXAMPLES
 from tfwire.protos import Event, Summary
@@ -192,10 +192,10 @@ def test_it_waits_for_logs_and_tells_of_each_change(tmp_path):
         append(file, logs.curve("y", [2]))
         event = next(events)
         assert (event["tags"], event["catalogue"], client.chart("y")["step"].tolist()) == (["y"], version, [1, 2])
-        file.parent.rename(tmp_path / "logs/b")
+        between_looks(file.parent.rename, tmp_path / "logs/b")
         eventually(lambda: client.ids() == {"b": 1})
         assert client.chart("y", runs=[0, 1])["owners"].tolist() == [1]
-        shutil.rmtree(tmp_path / "logs")
+        between_looks(shutil.rmtree, tmp_path / "logs")
         client.catalogue(lambda found: not found["runs"] and not found["tags"]["scalars"])
 
 

@@ -16,7 +16,7 @@ import pytest
 import tfwire
 from tests import logs
 from tests.cli.test_faults import snapshot
-from tests.client import Client, eventually, serving
+from tests.client import Client, between_looks, eventually, serving
 from tfwire.errors import AccessError
 from tfwire.views.web import server as module
 
@@ -165,7 +165,7 @@ def test_a_page_that_has_gone_keeps_no_rows_in_memory(tmp_path):
                 next(events)
                 old = weakref.ref(index.snapshot)
             eventually(lambda: not server._uvicorn.server_state.tasks)
-            file.unlink()
+            between_looks(file.unlink)
             eventually(lambda: old() is None)
     finally:
         gc.enable()
