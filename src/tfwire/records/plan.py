@@ -11,7 +11,7 @@ from tfwire.wire.framing import Piece
 from tfwire.wire.headers import FOLLOW_FROM_BYTES
 
 # When values average over this many bytes, a chunk is enlarged (at most 3x) to keep their number steady.
-_SMALL_VALUE, _MOST_GROWTH = 128, 3
+_SMALL_VALUE, _MOST_GROWTH = 256, 3
 # When values average over this size, NumPy calls on a chunk are too short for threads to run side by side.
 _LARGE_VALUE = 512
 # A request takes long whatever its size, so few remote files share a chunk.
