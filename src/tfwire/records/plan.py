@@ -10,8 +10,8 @@ from tfwire.records.places import RecordFile
 from tfwire.wire.framing import Piece
 from tfwire.wire.headers import FOLLOW_FROM_BYTES
 
-# When values average over this many bytes, a chunk is enlarged (at most 3x) to keep their number steady.
-_SMALL_VALUE, _MOST_GROWTH = 256, 3
+# When values average over this many bytes, a chunk is enlarged to hold enough of them. Below, the cache matters more.
+_SMALL_VALUE, _GROWTH = 256, 3
 # When values average over this size, NumPy calls on a chunk are too short for threads to run side by side.
 _LARGE_VALUE = 512
 # A request takes long whatever its size, so few remote files share a chunk.
@@ -40,7 +40,7 @@ class Planner:
 
     @property
     def largest_chunk(self) -> int:
-        return self.chunk_bytes * _MOST_GROWTH
+        return self.chunk_bytes * _GROWTH
 
     @property
     def large_values(self) -> bool:
@@ -49,8 +49,8 @@ class Planner:
     def tasks(self, files: Sequence[RecordFile], starts: Sequence[int]) -> Iterator[Task]:
         number, start = 0, None
         while number < len(files):
-            growth = min(max(self.bytes_per_record / self.values_per_record / _SMALL_VALUE, 1), _MOST_GROWTH)
-            room, file = int(self.chunk_bytes * growth), files[number]
+            small_values = self.bytes_per_record / self.values_per_record <= _SMALL_VALUE
+            room, file = self.chunk_bytes if small_values else self.largest_chunk, files[number]
             large = self.bytes_per_record >= FOLLOW_FROM_BYTES
             # A piece from the middle of a file may have to be read again, so it shares its chunk with no other.
             if start is not None or file.size - starts[number] > room:
