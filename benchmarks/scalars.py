@@ -96,8 +96,8 @@ def run(folder):
     for number, (name, required, write) in enumerate(SHAPES):
         logdir = write(folder / str(number))
         check_against_rust(logdir)
-        # The shortest loads vary the most, and cost the least to repeat.
-        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK)) for _ in range(3 if required > 2 else 7)]
+        # On a virtual machine, a slow spell can outlast three turns.
+        turns = [(first_read(logdir), rust_load(logdir, SAME_WORK)) for _ in range(7)]
         (ours, same), default = map(min, zip(*turns, strict=True)), rust_load(logdir, [])
         versus(name, ours, "Rust", same, required)
         versus("  Rust's default: sampled, no checksums", ours, "Rust", default)
