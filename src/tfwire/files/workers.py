@@ -45,7 +45,8 @@ class Workers(Executor):
             self._working += 1
         try:
             (thread := threading.Thread(target=self._work, name="tfwire")).start()
-            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+            with self._lock:
+                self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
         except RuntimeError:  # Python starts no more threads, so the caller's does the work.
             self._work()
         return future

@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from tfwire.errors import LimitError, MissingFileError, TfwireError, UnknownNameError, UsageError
 from tfwire.files.system import THREADS
+from tfwire.files.workers import Workers
 from tfwire.text import printable
 from tfwire.units import format_bytes
 from tfwire.views.web.frontend import document
@@ -60,7 +61,7 @@ class App:
         # Checkpoints and memory records take seconds to read, so they must not use up the threads of the charts.
         self._workers, self._slow_workers = (ThreadPoolExecutor(count, "tfwire-answer") for count in (THREADS + 2, 2))
         # All pages share these. The allocator keeps freed memory for each thread, so more threads would cost memory.
-        self._chart_workers = ThreadPoolExecutor(THREADS, "tfwire-chart")
+        self._chart_workers = Workers(THREADS)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed, self._closing = asyncio.Event(), False
         routes = [
