@@ -57,6 +57,11 @@ def write(folder, events, name=NAME):
     return folder / name
 
 
+def append(file, events):
+    with file.open("ab") as stream:
+        stream.write(records(events))
+
+
 def points(table, *columns):
     """The rows as tuples; by default of tag, step and value."""
     return list(zip(*(table[name].to_pylist() for name in columns or ("tag", "step", "value")), strict=True))

@@ -8,11 +8,6 @@ from tests.browser.programs import file_url
 from tests.client import between_looks
 
 
-def append(file, events):
-    with file.open("ab") as opened:
-        opened.write(logs.records(events))
-
-
 def wait_for_points(viewer, tag, count):
     viewer.page.locator(f"[data-tag={tag}][data-points='{count}'][data-state=drawn]").wait_for()
 
@@ -23,7 +18,7 @@ def test_new_logs_points_runs_and_deletions_appear(open_viewer, tmp_path):
         file = logs.write(tmp_path / "logs/b", logs.curve("loss", range(3)))
         wait_for_points(viewer, "loss", 3)
         color = viewer.legend()["b"]
-        append(file, [logs.scalar("loss", 3, 0.25), logs.scalar("fresh", 3)])
+        logs.append(file, [logs.scalar("loss", 3, 0.25), logs.scalar("fresh", 3)])
         wait_for_points(viewer, "loss", 4)
         wait_for_points(viewer, "fresh", 1)
         assert viewer.keys("loss", "End").tip()[0]["value"] == "0.25"
@@ -33,7 +28,7 @@ def test_new_logs_points_runs_and_deletions_appear(open_viewer, tmp_path):
 
         viewer.show(tab="table", columns=["loss"], runs="loss < 5")
         assert viewer.rows() == [["b", "0.25"]]
-        append(file, [logs.scalar("loss", 4, 0.125)])
+        logs.append(file, [logs.scalar("loss", 4, 0.125)])
         viewer.page.get_by_role("cell", name="0.125").wait_for()
         between_looks(shutil.rmtree, tmp_path / "logs/a")
         wait_for_points(viewer.show(), "loss", 5)
@@ -44,7 +39,7 @@ def test_a_lost_connection_is_shown_and_mended(open_viewer, tmp_path):
     with open_viewer(tmp_path, token="a-fixed-token", path_prefix="/some/prefix") as viewer:
         viewer.server.close()
         viewer.page.get_by_role("alert").get_by_text("connection to the server is lost").wait_for()
-        append(file, logs.curve("loss", [3]))
+        logs.append(file, logs.curve("loss", [3]))
         logs.write(tmp_path / "earlier", logs.curve("other", range(2)))
         with tfwire.serve(tmp_path, port=viewer.server.port, token="a-fixed-token", path_prefix="/some/prefix"):
             wait_for_points(viewer, "loss", 4)
@@ -79,7 +74,7 @@ def test_new_values_do_not_swallow_a_click(open_viewer, tmp_path):
         heading = viewer.page.get_by_label("Statistic of loss").element_handle()
         viewer.page.get_by_role("button", name="loss", exact=True).hover()
         viewer.page.mouse.down()
-        append(file, [logs.scalar("loss", 3, 0.125)])
+        logs.append(file, [logs.scalar("loss", 3, 0.125)])
         viewer.page.get_by_role("cell", name="0.125").wait_for()
         assert heading.is_visible()
         viewer.page.mouse.up()

@@ -27,11 +27,6 @@ def column(table, name):
     return np.array(table[name].to_pylist(), float)
 
 
-def append(file, events):
-    with file.open("ab") as stream:
-        stream.write(logs.records(events))
-
-
 def test_the_catalogue_of_the_example(example):
     found = example.catalogue()
     assert [run["name"] for run in found["runs"]] == list(tfwire.list_runs(EXAMPLES))
@@ -80,8 +75,7 @@ def test_a_resume_is_joined_once_it_has_leapt_from_step_zero(tmp_path):
     write_run(tmp_path / "b", {"loss": flat([0])}, 2000, lr=1)
     with serving(tmp_path) as client:
         assert [run["trial"] for run in client.catalogue()["runs"]] == [0, 1]
-        with next((tmp_path / "b").iterdir()).open("ab") as file:
-            file.write(logs.records(timed({"loss": flat([50, 60])}, 2001)))
+        logs.append(next((tmp_path / "b").iterdir()), timed({"loss": flat([50, 60])}, 2001))
         client.catalogue(lambda found: [run["trial"] for run in found["runs"]] == [0, 0])
 
 
@@ -189,7 +183,7 @@ def test_it_waits_for_logs_and_tells_of_each_change(tmp_path):
         file = logs.write(tmp_path / "logs/a", [*logs.curve("x", [1]), *logs.curve("y", [1])])
         version = client.catalogue(lambda found: found["tags"]["scalars"])["version"]
         next(event for event in events if event["catalogue"] == version)
-        append(file, logs.curve("y", [2]))
+        logs.append(file, logs.curve("y", [2]))
         event = next(events)
         assert (event["tags"], event["catalogue"], client.chart("y")["step"].tolist()) == (["y"], version, [1, 2])
         between_looks(file.parent.rename, tmp_path / "logs/b")
