@@ -240,12 +240,13 @@ def test_a_closed_scan_keeps_no_threads_or_buffers(numbered, small_chunks, compr
     folder, _ = numbered(5000, compression=compression)
     small_chunks(5000)
     gc.collect()
-    before = threading.active_count(), pa.total_allocated_bytes()
+    threads, allocated = set(threading.enumerate()), pa.total_allocated_bytes()
     for batches in (0, 3):
         with tfwire.scan_examples(folder) as scan:
             for _ in range(batches):
                 scan.read_next_batch()
-        assert (threading.active_count(), pa.total_allocated_bytes()) == before
+        # What other tests left behind may end or be freed at any time.
+        assert not set(threading.enumerate()) - threads and pa.total_allocated_bytes() <= allocated
 
 
 @pytest.mark.posix

@@ -148,7 +148,9 @@ def test_closing_frees_the_port_the_threads_and_the_memory(folder):
         assert list(events)
     server.close()
     gc.collect()
-    assert set(threading.enumerate()) == before and index() is None and server._repr_html_() is None
+    # Threads that other tests left behind may end at any time.
+    assert not set(threading.enumerate()) - before
+    assert index() is None and server._repr_html_() is None
     with tfwire.serve(folder, port=server.port):
         pass
 
