@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
@@ -72,13 +73,12 @@ node_modules/.installed: package.json
 	.venv-tensorboard/bin/pip install --quiet tensorboard
 	touch $@
 
-# Before Python 3.13, Dask waits for a clock as coarse as Windows' own, which Wine does not have.
 .venv-windows/python/python.exe:
-	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-windows/python --platform win-64 --channel conda-forge python=3.13
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-windows/python --platform win-64 --channel conda-forge python=$(VERSION)
 
 # Unlike pip, uv can choose the packages for another system.
 .venv-windows/.windows: .venv-windows/python/python.exe .venv/.dev
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version 3.13 \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform x86_64-pc-windows-msvc --python-version $(VERSION) \
 		--target .venv-windows/python/Lib/site-packages '.[test,dask,stores-test,s3-test,protos]'
 	# The commands that it installs are for this system, though, and protoc calls one of them.
 	mkdir -p .venv-windows/python/Scripts

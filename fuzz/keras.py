@@ -27,7 +27,7 @@ def check(data):
         tfwire.open_checkpoint(manifest)
     try:
         config = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return
     for path in (*ARCHIVES, FILES / "keras2.h5"):
         checkpoint = tfwire.open_checkpoint(path)

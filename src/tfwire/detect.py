@@ -1,7 +1,5 @@
 """The one search of a path for every kind of training file. `show`, `verify`, `report` and `serve` all use it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +18,7 @@ from tfwire.files.workers import ordered_map
 from tfwire.memory.sources.kinds import looks_like_memory
 from tfwire.units import first_few, listed, plural
 
-Holding = Literal["logs", "checkpoint", "memory", "dataset"]
+type Holding = Literal["logs", "checkpoint", "memory", "dataset"]
 NOUNS: dict[Holding, str] = {
     "logs": "TensorBoard log",
     "checkpoint": "checkpoint",

@@ -1,15 +1,12 @@
 """Choosing and renaming runs, tags and tensors by name or glob."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import TypeAlias
 
 from tfwire.errors import UsageError, unknown_name
 
-Names: TypeAlias = str | Iterable[str] | None
+type Names = str | Iterable[str] | None
 
 
 class NameFilter:

@@ -1,7 +1,5 @@
 """Refusing options that are unknown, or that do not go together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from tfwire.errors import UsageError

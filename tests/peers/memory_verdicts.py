@@ -240,7 +240,7 @@ def healthy_ensemble_with_accumulated_gradients():
             for part in np.split(X, 4):
                 with tf.GradientTape() as tape:
                     loss = tf.reduce_mean(model(part) ** 2)
-                total = list(map(tf.add, total, tape.gradient(loss, model.trainable_weights)))
+                total = list(map(tf.add, total, tape.gradient(loss, model.trainable_weights), strict=True))
             for weight, gradient in zip(model.trainable_weights, total, strict=True):
                 weight.assign_sub(0.01 * gradient)
 

@@ -27,6 +27,8 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     NO_GCE_CHECK="true",
 )
+# The stand-in for the Hub gets the client's default. A setting of years, as for a slow mirror, overflows in `select`.
+os.environ.pop("HF_HUB_ETAG_TIMEOUT", None)
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 # Positions, counts and row numbers.
-Index = NDArray[np.int64]
+type Index = NDArray[np.int64]
 # A truth value for each row.
-Flags = NDArray[np.bool_]
+type Flags = NDArray[np.bool_]

@@ -4,8 +4,6 @@
 installed, which takes longer than reading most logs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Literal

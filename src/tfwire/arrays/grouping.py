@@ -1,7 +1,5 @@
 """Numbering, grouping and summing the rows of a table, mostly without a comparison sort."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Finding rows by their keys, for many keys at once. A key that no row has gives -1."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An Arrow stream that stops its source when it is closed."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Generator
 from typing import Any
@@ -40,7 +38,7 @@ class Stream(pa.ipc.RecordBatchStreamReader):  # type: ignore[misc]
     below go around it, and only those parts of pyarrow that read in C++ (such as `write_dataset`) take it.
     """
 
-    def __init__(self, schema: pa.Schema, batches: Generator[pa.RecordBatch, None, None]) -> None:
+    def __init__(self, schema: pa.Schema, batches: Generator[pa.RecordBatch]) -> None:
         self._source, self._direct = batches, pa.RecordBatchReader.from_batches(schema, batches)
         super().__init__(_Encoded(self._direct))
 

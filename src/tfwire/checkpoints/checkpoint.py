@@ -127,7 +127,7 @@ class Checkpoint(Mapping[str, Array]):
         return self.load([name])[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default
 
     def __contains__(self, name: object) -> bool:
         return name in self.reader.info

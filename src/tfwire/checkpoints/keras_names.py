@@ -4,8 +4,6 @@ Keras 3 stores a weight by class and position, as `layers/dense_1/vars/0`. The l
 that `vars` group (since Keras 3.6) or in the configuration, and the weight's name follows from the layer's class.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Keras's layers as far as a file describes them: their classes, their settings and the names of their weights."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from itertools import product

@@ -1,7 +1,5 @@
 """From the path that a user has to the files of one checkpoint. Nothing here loads a heavy library."""
 
-from __future__ import annotations
-
 import os
 import warnings
 
@@ -89,7 +87,7 @@ def _from_state(state: Entry) -> Found:
     try:
         path = latest_path(state)
         problem = f"{state.location} names {f'{path!r}, which is not in that folder' if path else 'no checkpoint'}"
-    except (AccessError, LimitError):
+    except AccessError, LimitError:
         raise
     except TfwireError as error:
         problem = str(error)

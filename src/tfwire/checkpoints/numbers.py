@@ -1,10 +1,8 @@
 """Arithmetic over tensors in chunks, so that temporaries stay in the cache and threads share a large tensor."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +12,10 @@ from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
 from tfwire.protos.dtypes import DType
 
-R = TypeVar("R")
 _CHUNK, _TASK, _STRIP = 1 << 16, 1 << 20, 32
 
 
-def by_chunk(function: Callable[..., R], *arrays: Array) -> list[R]:
+def by_chunk[R](function: Callable[..., R], *arrays: Array) -> list[R]:
     """Call a function on matching flat chunks of C-contiguous arrays. NumPy's floating-point warnings are off."""
     flat = [array.reshape(-1) for array in arrays]
     size = len(flat[0])

@@ -4,8 +4,6 @@ A key is `<path>/.ATTRIBUTES/<attribute>`. An object with several tensors adds a
 TensorFlow keeps the graph as a tensor. In safetensors and npz, tfwire keeps it in the metadata.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import re
@@ -65,7 +63,7 @@ class ObjectGraph:
         try:
             data, keys = base64.b64decode(metadata[GRAPH_METADATA]), json.loads(metadata[KEYS_METADATA])
             return cls(data, {name: str(keys.get(name, name)) for name in names}, where)
-        except (ValueError, KeyError, AttributeError, RecursionError):
+        except ValueError, KeyError, AttributeError, RecursionError:
             raise DamagedFileError(f"{where}: the object graph in its metadata is damaged") from None
 
     def as_metadata(self, new_names: Mapping[str, str]) -> dict[str, str]:

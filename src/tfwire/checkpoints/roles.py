@@ -1,15 +1,13 @@
 """The role of each tensor. `--drop-optimizer` deletes what is called optimizer state, so in doubt it is "model"."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from tfwire.checkpoints.object_graph import GRAPH_KEY, SLOT, VARIABLE_SUFFIX, ObjectGraph
 from tfwire.checkpoints.tensors import TensorInfo
 
-Role: TypeAlias = Literal["model", "optimizer", "bookkeeping"]
+type Role = Literal["model", "optimizer", "bookkeeping"]
 
 _OPTIMIZERS = (
     "Adam|AdamW|Adamax|AdamWeightDecay|AdamWeightDecayOptimizer|Nadam|LazyAdam|LAMB|Adadelta|Adafactor|Adagrad|"

@@ -1,12 +1,10 @@
 """Writing tensors in the format that a path's suffix asks for."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import filterfalse, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +23,7 @@ from tfwire.protos import dtypes
 from tfwire.protos.tensors import to_array, to_strings
 
 # A number of even parts along the first axis, or each part's index, such as `numpy.s_[:10, 5:]`.
-Slicing: TypeAlias = int | Sequence[slice | tuple[slice, ...]]
+type Slicing = int | Sequence[slice | tuple[slice, ...]]
 # An output with one of these endings is expected to be of a format that tfwire does not write.
 _FOREIGN_SUFFIXES = {".pt", ".pth", ".bin", ".onnx", ".tflite", ".pb", ".npy", ".pkl"}
 

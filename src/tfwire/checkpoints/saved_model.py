@@ -1,7 +1,5 @@
 """What a SavedModel says beside its variables: its signatures, and the layers that Keras 2 noted in it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -95,7 +93,7 @@ def keras_architecture(file: Entry, graph: ObjectGraph) -> Architecture:
     for node, text in _keras_metadata(file):
         try:
             entry = json.loads(text or "{}", object_hook=_untagged)
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             raise DamagedFileError(f"{file.location}: what Keras noted about node {node} is not valid JSON") from None
         if isinstance(entry, dict) and isinstance(keras_class := entry.get("class_name"), str):
             # A custom layer without `get_config` has a class, but no settings.

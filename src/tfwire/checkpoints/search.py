@@ -1,7 +1,5 @@
 """Finding every checkpoint among the files of a folder walk. NumPy and h5py are not loaded."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable

@@ -1,10 +1,8 @@
 """Descriptions of tensors, and tensors that are read a batch at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -12,8 +10,8 @@ from tfwire.files.progress import report_progress
 from tfwire.protos import dtypes
 from tfwire.protos.dtypes import DType
 
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
+type Array = NDArray[Any]
+type Shape = tuple[int, ...]
 
 # Small tensors are read together, up to this many bytes.
 BATCH_SIZE = 16 << 20

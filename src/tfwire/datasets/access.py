@@ -126,7 +126,7 @@ class Examples:
             raise self._out_of_range(number)
         try:
             return self._row(self._index.message(number % count))
-        except (ValueError, OverflowError, DecodeError, MisfitError):
+        except ValueError, OverflowError, DecodeError, MisfitError:
             # The decoder of columns names the record and the cause.
             self.take([number])
             raise
@@ -197,7 +197,7 @@ class Batches:
     def _decode(self, group: BatchGroup) -> tuple[Rows, Index]:
         return Rows(self._examples._decoded(group.records, group.load()), self._layout), group.sizes
 
-    def _read(self, epoch: Epoch, threads: int) -> Generator[Batch, None, None]:
+    def _read(self, epoch: Epoch, threads: int) -> Generator[Batch]:
         with closing(ordered_map(self._decode, epoch.groups(), threads)) as groups:
             for rows, sizes in groups:
                 for start, stop in pairwise(arrow.offsets_of(sizes).tolist()):

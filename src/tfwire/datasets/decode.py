@@ -8,8 +8,6 @@ The entries of a context are read in the first of three ways that applies:
 3. If a record repeats a name or has unusual fields, the whole context is scanned by the rules of the runtime.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -76,7 +74,7 @@ class _Lists(NamedTuple):
 
 _NO_LISTS = _Lists(None, _NONE, 0, pa.nulls(0))
 # Values, how many of them each span holds, and the spans that are not valid.
-_Values = tuple[pa.Array, Index | int, Index]
+type _Values = tuple[pa.Array, Index | int, Index]
 
 
 def _values(kind: Kind, spans: Spans) -> _Values:

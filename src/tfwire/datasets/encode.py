@@ -1,7 +1,5 @@
 """Arrow columns as records of Example or SequenceExample messages, a column at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,9 +19,9 @@ from tfwire.wire.spans import PADDING, Spans
 from tfwire.wire.varint import encode_varint, encode_varints
 
 # The parts of each row's bytes. They are joined only once, so that a large value is copied once.
-Pieces = list[pa.Array]
+type Pieces = list[pa.Array]
 # A length-delimited field around what follows: its key, and the bytes that it starts with.
-Wrapper = tuple[int, bytes]
+type Wrapper = tuple[int, bytes]
 _PLAIN = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 

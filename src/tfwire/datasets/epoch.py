@@ -4,8 +4,6 @@ A shuffle has two steps. Runs of neighbouring records are put in a random order 
 reader takes a stretch of that order. It then fills a buffer from its runs, and shuffles the records in the buffer.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,14 +1,12 @@
 """Which data sets a folder, a file, a glob or `name@N` holds. This module loads no heavy library."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tfwire.datasets.probe import probe
 from tfwire.errors import AccessError, LimitError, TfwireError, UsageError, unknown_name
@@ -48,7 +46,7 @@ class DataSet(NamedTuple):
     tfds: Location | None
 
 
-DataPath: TypeAlias = "PathArg | DataSet | Iterable[PathArg | DataSet]"
+type DataPath = PathArg | DataSet | Iterable[PathArg | DataSet]
 
 
 def _natural_order(entry: Entry) -> list[str | int]:

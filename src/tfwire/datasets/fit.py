@@ -1,7 +1,5 @@
 """Giving the lists of a feature the type that a schema asks for."""
 
-from __future__ import annotations
-
 import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -13,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfwire.arrays import Index, arrow
+from tfwire.arrays import Array, arrow
 from tfwire.datasets.types import ELEMENTS, ENCODING, Shape, kind_of, shape_of, type_name
 from tfwire.units import plural
 
@@ -120,7 +118,7 @@ def _unpacked(lists: pa.Array, field: pa.Field) -> pa.Array:
     return arrow.lists(arrow.from_numpy(np.concatenate(rows)), lengths, arrow.is_valid(lists))
 
 
-def _nested(values: pa.Array, shape: Shape, varying: Index | None) -> pa.Array:
+def _nested(values: pa.Array, shape: Shape, varying: Array | None) -> pa.Array:
     """Wrap flat values in lists. `varying` has the lengths of the one level whose size is not fixed."""
     for size in reversed(shape):
         if size is not None:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from tfwire.wire.scan import I32, LEN, VARINT, key
 
-Kind = Literal["bytes", "float", "int64"]
+type Kind = Literal["bytes", "float", "int64"]
 CONTEXT, FEATURE_LISTS = key(1, LEN), key(2, LEN)
 ENTRY = NAME = STEP = VALUES = key(1, LEN)
 CONTENT = key(2, LEN)

@@ -1,7 +1,5 @@
 """Arrow columns as the NumPy arrays of a batch."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -14,8 +12,8 @@ from tfwire.datasets.fit import flat, offsets
 from tfwire.datasets.types import is_list, kind_of, shape_of
 from tfwire.errors import UsageError
 
-Ragged = Literal["padded", "offsets"]
-Batch = dict[str, NDArray[Any]]
+type Ragged = Literal["padded", "offsets"]
+type Batch = dict[str, NDArray[Any]]
 
 
 class Layout(NamedTuple):
@@ -58,7 +56,7 @@ def _extra_keys(field: pa.Field, ragged: Ragged) -> list[str]:
 def _filled(shape: tuple[int, ...], filler: Any, dtype: Any, name: str) -> NDArray[Any]:
     try:
         return np.full(shape, np.array(filler, dtype), dtype)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise UsageError(
             f"{name!r} is {dtype}, which cannot hold {filler!r}; give fill= a value for each feature"
         ) from None

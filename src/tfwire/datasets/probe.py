@@ -1,7 +1,5 @@
 """What the first bytes of a file say about it. This module loads no heavy library."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from typing import Literal, NamedTuple
@@ -11,7 +9,7 @@ from tfwire.wire.crc import masked_crc32c
 from tfwire.wire.magic import GZIP_MAGIC
 from tfwire.wire.records import CHECKSUM, HEADER_SIZE, LENGTH
 
-Compression = Literal["gzip", "zlib"]
+type Compression = Literal["gzip", "zlib"]
 # zlib's `wbits` for each kind of stream.
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _HEAD_BYTES = 4096

@@ -1,7 +1,5 @@
 """A data set as an Arrow table, or as a stream of batches."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from contextlib import closing
 from itertools import chain, islice
@@ -89,7 +87,7 @@ def stream(source: Source, schema: pa.Schema | None = None, damage: DamageLog | 
                 _look_ahead(source, seen)
     types = source.schema(seen) if schema is None else schema
 
-    def batches() -> Generator[pa.RecordBatch, None, None]:
+    def batches() -> Generator[pa.RecordBatch]:
         with closing(parts):
             for part in chain((first.pop() for _ in range(len(first))), parts):
                 if may_miss and not part.content.columns.keys() <= seen.keys():

@@ -1,12 +1,10 @@
 """The shards of a data set as one series of decoded chunks, whether they are compressed or not."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +23,6 @@ from tfwire.units import first_few
 from tfwire.wire.framing import Records
 from tfwire.wire.spans import Spans
 
-T = TypeVar("T")
 # Chunks are large, so that a NumPy call on one feature outlasts handing the GIL to another thread. The first is
 # small. It shows how much memory a byte takes once it is decoded, and the chunks under way then fit a budget.
 FIRST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2 << 20, 24 << 20
@@ -41,7 +38,7 @@ class Shard(NamedTuple):
     compression: str | None
 
 
-class ShardPart(NamedTuple, Generic[T]):
+class ShardPart[T](NamedTuple):
     """What was decoded from some consecutive records."""
 
     content: T
@@ -100,13 +97,13 @@ def stream_chunks(shard: Shard, number: int, damage: DamageLog, block_bytes: int
         damage.add(Damage(str(shard.location), 0, 0, cause))
 
 
-class _Taken(NamedTuple, Generic[T]):
+class _Taken[T](NamedTuple):
     content: T
     places: Places
     damage: list[Damage]
 
 
-def _with_spans(decode: Callable[[Spans], T], records: Records) -> tuple[T, Spans]:
+def _with_spans[T](decode: Callable[[Spans], T], records: Records) -> tuple[T, Spans]:
     # The spans are only for finding places, so they need not keep the buffer alive.
     return decode(records.payloads), Spans(np.empty(0, np.uint8), records.spans.starts, records.spans.ends)
 
@@ -121,7 +118,7 @@ def _next_size(stored: int, content: object, workers: int) -> int:
     return max(FIRST_CHUNK_BYTES // 8, min(MOST_CHUNK_BYTES, int(_BUDGET_BYTES / (workers + 3) / growth)))
 
 
-def _plain(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T], None, None]:
+def _plain[T](shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T]]:
     reader = ChunkReader(shards, DamageLog(), chunk_bytes=FIRST_CHUNK_BYTES)
     with closing(reader.read(partial(_with_spans, decode))) as chunks:
         for chunk in chunks:
@@ -131,7 +128,7 @@ def _plain(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Take
     reader.require_readable()
 
 
-def _compressed(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T], None, None]:
+def _compressed[T](shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[_Taken[T]]:
     """The calling thread decompresses, while the workers decode."""
 
     def framed() -> Iterator[tuple[Spans, Places, list[Damage]]]:
@@ -146,7 +143,7 @@ def _compressed(shards: list[Shard], decode: Callable[[Spans], T]) -> Generator[
         yield from taken
 
 
-def read_parts(shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generator[ShardPart[T], None, None]:
+def read_parts[T](shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generator[ShardPart[T]]:
     """Decode the intact records of all shards, side by side, and give the results in order."""
     first, counts = 0, np.zeros(len(shards), np.int64)
     for compressed, group in groupby(shards, lambda shard: bool(shard.compression)):
@@ -160,7 +157,7 @@ def read_parts(shards: Sequence[Shard], decode: Callable[[Spans], T]) -> Generat
         first += len(alike)
 
 
-def first_damage(part: ShardPart[T], shards: Sequence[Shard]) -> tuple[Damage, int]:
+def first_damage[T](part: ShardPart[T], shards: Sequence[Shard]) -> tuple[Damage, int]:
     """The earliest damage of a part, and how many of its records precede that."""
     numbers = {str(shard.location): number for number, shard in enumerate(shards)}
     damage = min(part.damage, key=lambda item: (numbers[item.file], item.start == item.stop, item.start))

@@ -4,8 +4,6 @@ Such an entry is a head and then its values. The head follows from the name, the
 comparing it with the expected bytes takes the place of scanning four levels of messages.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

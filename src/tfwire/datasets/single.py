@@ -1,7 +1,5 @@
 """One record as Python values. For a single message, the protobuf runtime is many times quicker than arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any

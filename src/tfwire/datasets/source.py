@@ -1,7 +1,5 @@
 """A data set together with the choice of its columns and their types. Every reader starts from one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -37,7 +35,7 @@ NOT_AN_EXAMPLE = "not a valid Example"
 # Before the name of a feature list, where the context has a feature of the same name.
 STEPS_PREFIX = "feature_lists/"
 # The shard and the number in it of each row.
-Origins = tuple[Index, Index]
+type Origins = tuple[Index, Index]
 
 
 class SchemaError(TfwireError):
@@ -84,7 +82,7 @@ class Source:
     def where(self, origins: Origins, row: int) -> str:
         return f"{self.shards[origins[0][row]].location}, record {origins[1][row]}"
 
-    def parts(self, damage: DamageLog | None = None) -> Generator[ShardPart[Decoded], None, None]:
+    def parts(self, damage: DamageLog | None = None) -> Generator[ShardPart[Decoded]]:
         """The valid records. Damage goes to the log if there is one, and else ends them or is warned of at the end."""
         log = damage or DamageLog()
         log.extend(self.missing)

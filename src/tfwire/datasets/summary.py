@@ -1,7 +1,5 @@
 """What a data set holds, as plain data, and whether all of it is intact."""
 
-from __future__ import annotations
-
 import json
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -78,7 +76,7 @@ def _holds_examples(source: Source) -> bool:
     return first.size >= len(first.invalid)
 
 
-def _sizes(source: Source, survey: Survey, log: DamageLog) -> Generator[int, None, None]:
+def _sizes(source: Source, survey: Survey, log: DamageLog) -> Generator[int]:
     """Survey the records, or only count them if they are not Examples. Gives the bytes of each part."""
     if _holds_examples(source):
         with closing(source.parts(log)) as parts:

@@ -1,7 +1,5 @@
 """What the records of a data set hold, and the tightest type that fits each feature in all of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

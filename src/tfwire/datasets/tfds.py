@@ -1,7 +1,5 @@
 """What the features.json and dataset_info.json of TensorFlow Datasets (TFDS) say about the records beside them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

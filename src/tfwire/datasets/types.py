@@ -1,9 +1,7 @@
 """Arrow types as a shape and a type of element, and the schemas that users give."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,8 +10,8 @@ from tfwire.datasets.keys import Kind
 from tfwire.errors import UsageError
 
 # None stands for a size that varies.
-Shape: TypeAlias = tuple[int | None, ...]
-SchemaArg: TypeAlias = "pa.Schema | Mapping[str, Any] | None"
+type Shape = tuple[int | None, ...]
+type SchemaArg = pa.Schema | Mapping[str, Any] | None
 ELEMENTS: dict[Kind | None, pa.DataType] = {
     "bytes": pa.large_binary(),
     "float": pa.float32(),
@@ -75,7 +73,7 @@ def _field(name: str, given: Any) -> pa.Field:
         elif not isinstance(element, pa.DataType):
             element = pa.from_numpy_dtype(element)
         return pa.field(name, type_of([shape] if isinstance(shape, int) else shape, element))
-    except (TypeError, ValueError, NotImplementedError):
+    except TypeError, ValueError, NotImplementedError:
         raise UsageError(
             f"schema: {given!r} for {name!r} is not an Arrow type, a name such as 'int64', 'string' or 'bytes', "
             "or a pair such as ('float32', [None, 3])"

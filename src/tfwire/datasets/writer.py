@@ -1,7 +1,5 @@
 """Tables and dicts as TFRecord shards that TensorFlow reads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack

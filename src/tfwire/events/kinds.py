@@ -21,7 +21,7 @@ class Kind(IntEnum):
         return self.name.lower()
 
     @classmethod
-    def named(cls, name: str) -> "Kind":
+    def named(cls, name: str) -> Kind:
         if name.upper() not in cls.__members__:
             raise UsageError(f"unknown kind {name!r}; choose from {', '.join(map(str, cls))}")
         return cls[name.upper()]

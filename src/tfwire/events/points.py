@@ -1,7 +1,5 @@
 """Logged values as columns of numbers, which every table and picture is made from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ from tfwire.errors import AccessError
 from tfwire.records.places import Places, RecordFile
 
 # Row numbers, a mask or a slice.
-Chosen = NDArray[Any] | slice
+type Chosen = NDArray[Any] | slice
 
 
 def series_of(run: NDArray[Any], tag: NDArray[Any]) -> Index:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from tfwire.events.decode.values import scan_events
 from tfwire.events.runs import Logs, list_logs
 from tfwire.files import PathArg, locate
 from tfwire.names import Names
 from tfwire.protos import Event, GraphDef, MetaGraphDef
-from tfwire.protos.codec import M
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import DamageLog
 from tfwire.records.places import RecordFile
@@ -36,12 +35,12 @@ def read_events(
     return _messages(reader, Event)
 
 
-def read_records(path: PathArg, message: type[M], *, storage_options: StorageOptions = None) -> Iterator[M]:
+def read_records[M: Message](path: PathArg, message: type[M], *, storage_options: StorageOptions = None) -> Iterator[M]:
     """The messages in any uncompressed TFRecord file, such as one of Examples. Damage raises."""
     return _messages(ChunkReader([locate(path, storage_options).stat()], DamageLog(True)), message)
 
 
-def _messages(reader: ChunkReader[RecordFile], message: type[M]) -> Iterator[M]:
+def _messages[M: Message](reader: ChunkReader[RecordFile], message: type[M]) -> Iterator[M]:
     cause = f"not a valid {message.__qualname__}"
     for chunk in reader.read(lambda records: records):
         for index, payload in enumerate(chunk.content.payloads):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict
 
 import pyarrow as pa
 
@@ -27,8 +27,6 @@ from tfwire.records.damage import DamageLog
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-P = ParamSpec("P")
-R = TypeVar("R")
 NAME = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -50,7 +48,7 @@ class Options(TypedDict, total=False):
     storage_options: StorageOptions
 
 
-def takes_options(function: Callable[P, R]) -> Callable[P, R]:
+def takes_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """For a function with `**options`: an unknown keyword is then reported under that function's own name."""
     known = {*inspect.signature(function).parameters, *Options.__annotations__} - {"options"}
 
@@ -106,7 +104,7 @@ class LogReader(Selection):
     def stream(
         self, fields: Iterable[tuple[str, pa.DataType]], batches: Iterable[pa.RecordBatch]
     ) -> pa.RecordBatchReader:
-        def finishing() -> Generator[pa.RecordBatch, None, None]:
+        def finishing() -> Generator[pa.RecordBatch]:
             yield from batches
             self.finish()
 

@@ -14,8 +14,6 @@ A purge replaces every tag's points from its step on, in the sessions of the run
 can replace points of a series whose steps simply rise.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +56,8 @@ def _steady_steps(steps: Index, bounds: Index) -> Index:
     first = np.minimum(rising[np.searchsorted(rising, bounds[:-1])], bounds[1:] - 1)
     first_rise, rises[first] = rises[first], 0
     others = np.maximum.reduceat(rises, bounds[:-1])
-    return steps[np.where((others > 0) & (first_rise // 2 >= others), first + 1, bounds[:-1])]
+    steady: Index = steps[np.where((others > 0) & (first_rise // 2 >= others), first + 1, bounds[:-1])]
+    return steady
 
 
 def find_passes(series: Index, step: Index, wall_time: NDArray[Any], session: NDArray[Any], facts: Any) -> Passes:

@@ -1,14 +1,12 @@
 """Which event files a path holds, and the runs that they form."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tfwire.errors import TfwireError, TfwireWarning, UsageError
 from tfwire.events.plugins import FILE_MARK, FILE_PREFIX
@@ -19,7 +17,7 @@ from tfwire.records.lookalikes import other_format
 from tfwire.units import first_few
 from tfwire.wire.records import HEADER_SIZE, LENGTH, MAX_PAYLOAD, header
 
-Logs: TypeAlias = "PathArg | Iterable[PathArg] | Listing"
+type Logs = PathArg | Iterable[PathArg] | Listing
 # macOS sidecars, the copies that rsync is still writing, and our own unfinished output.
 _NOT_LOGS = re.compile(rf"/(\._|\.{re.escape(FILE_PREFIX)})[^/]*$|/{re.escape(ASIDE_PREFIX)}")
 

@@ -65,9 +65,7 @@ class Selection:
         self._wanted_tag = np.zeros(0, bool)
         self._seen_tag = np.zeros(0, bool)
 
-    def scan_points(
-        self, reader: ChunkReader[EventFile], executor: Executor | None = None
-    ) -> Generator[Points, None, None]:
+    def scan_points(self, reader: ChunkReader[EventFile], executor: Executor | None = None) -> Generator[Points]:
         """The points of the chosen kinds and tags, whatever their step, a chunk at a time."""
         runs = self._open(reader)
         with closing(reader.read(decode_values, executor)) as chunks:
@@ -75,9 +73,7 @@ class Selection:
                 points, wanted, _ = self._points(reader, runs, chunk, chunk.content)
                 yield points.select(wanted)
 
-    def scan_batches(
-        self, reader: ChunkReader[EventFile], executor: Executor | None = None
-    ) -> Generator[Batch, None, None]:
+    def scan_batches(self, reader: ChunkReader[EventFile], executor: Executor | None = None) -> Generator[Batch]:
         """The same points with their messages. There is one batch for each chunk, even if it has no point."""
         runs = self._open(reader)
         with closing(reader.read(parse_records, executor)) as chunks:

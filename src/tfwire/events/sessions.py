@@ -4,8 +4,6 @@ A session is one writer's turn: a file, or the part of a file from one purge to 
 which a writer declares that it resumed at some step (`purge_step`, or TensorFlow's `SessionLog.START`).
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 

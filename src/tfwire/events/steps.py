@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from tfwire.errors import UsageError
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-Steps: TypeAlias = tuple[int | None, int | None] | None
+type Steps = tuple[int | None, int | None] | None
 
 
 class StepRange:

@@ -1,7 +1,5 @@
 """Arrow columns as the text of CSV cells and JSON values, a column at a time."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re

@@ -1,7 +1,5 @@
 """A Parquet dataset that the workers of an executor write, so that no row passes through the caller."""
 
-from __future__ import annotations
-
 import re
 from concurrent.futures import Executor
 from functools import partial

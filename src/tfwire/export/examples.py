@@ -1,7 +1,5 @@
 """A data set as Parquet, JSON Lines or CSV, and its images or other bytes as files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -86,7 +84,9 @@ def _write_part(
                 assert table
                 columns[name] = _into_files(columns[name], np.arange(start, start + len(batch)), table.parent, folder)
             start += len(batch)
-            yield pa.RecordBatch.from_arrays(list(map(arrow.cast, columns.values(), stored.types)), schema=stored)
+            yield pa.RecordBatch.from_arrays(
+                list(map(arrow.cast, columns.values(), stored.types, strict=True)), schema=stored
+            )
 
     with closing(stream(source, plan.schema, damage)) as rows:
         reader = pa.RecordBatchReader.from_batches(stored, converted(rows))

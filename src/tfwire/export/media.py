@@ -95,7 +95,7 @@ def _stored(reader: pa.RecordBatchReader, schema: pa.Schema, folder: Location) -
     for batch in reader:
         # Arrow lists a dictionary array many times slower than plain strings.
         names = (arrow.cast(batch[name], pa.string()).to_pylist() for name in ("run", "tag", "content_type"))
-        paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist()))
+        paths = list(map(path_of, *names, arrow.to_numpy(batch["step"]).tolist(), strict=True))
         # The next batch is not decoded meanwhile. That would keep the GIL from the writers, who need it often.
         write_files(folder, list(zip(paths, _files(batch["data"]), strict=True)))
         yield pa.RecordBatch.from_arrays([*batch.drop_columns("data").columns, arrow.strings(paths)], schema=schema)

@@ -1,7 +1,5 @@
 """Files of messages in each of their forms."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing

@@ -1,12 +1,10 @@
 """Tables written as CSV, JSON Lines or Parquet, as their rows arrive."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain, islice
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -18,7 +16,7 @@ from tfwire.files.system import THREADS
 from tfwire.files.workers import ordered_map
 from tfwire.text import write_bytes
 
-TableOrStream: TypeAlias = pa.Table | pa.RecordBatchReader
+type TableOrStream = pa.Table | pa.RecordBatchReader
 _FORMATS = {"csv": "csv", "parquet": "parquet", "pq": "parquet", "jsonl": "jsonl", "ndjson": "jsonl"}
 TABLE_SUFFIXES = tuple(f".{suffix}" for suffix in _FORMATS)
 _TEXT_BATCH_BYTES = 1 << 20

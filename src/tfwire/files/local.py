@@ -1,7 +1,5 @@
 """Files on this machine."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

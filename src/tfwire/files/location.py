@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 from tfwire.errors import AccessError, MissingFileError, OutputExistsError, TfwireError
 
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from numpy import uint8
     from numpy.typing import NDArray
 
-PathArg: TypeAlias = "str | os.PathLike[str] | Location"
-StorageOptions: TypeAlias = Mapping[str, Any] | None
-Buffer: TypeAlias = "bytes | bytearray | memoryview | NDArray[uint8]"
+type PathArg = str | os.PathLike[str] | Location
+type StorageOptions = Mapping[str, Any] | None
+type Buffer = bytes | bytearray | memoryview | NDArray[uint8]
 # How the names of unfinished output and of lock files start. Readers pass over these.
 ASIDE_PREFIX = ".tfwire-"
 
@@ -219,7 +219,7 @@ class Location(ABC):
         """Turn the file system's failures into errors that name this path."""
         try:
             yield
-        except (TfwireError, BrokenPipeError):
+        except TfwireError, BrokenPipeError:
             raise
         except OSError as error:
             raise self.failure(error) from error

@@ -5,8 +5,6 @@ output as it was. That move replaces nothing unless the caller asked to overwrit
 since the work began.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress

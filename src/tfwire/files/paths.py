@@ -1,7 +1,5 @@
 """From what a user types, a path or a URL, to its location."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

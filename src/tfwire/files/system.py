@@ -1,7 +1,5 @@
 """Everything that differs between POSIX and Windows. The rest of tfwire calls these and asks no further."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

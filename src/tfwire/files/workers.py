@@ -1,7 +1,5 @@
 """Running tasks side by side. Every thread that tfwire starts for a read or an export comes from here."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import deque
@@ -9,12 +7,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from tfwire.files.system import THREADS
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Workers(Executor):
@@ -34,7 +29,7 @@ class Workers(Executor):
         self._threads: list[threading.Thread] = []
         self._working = 0
 
-    def submit(self, function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
+    def submit[R](self, function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> Future[R]:
         if self._process != os.getpid():
             self._reset()
         future: Future[R] = Future()
@@ -73,7 +68,7 @@ class Workers(Executor):
                 thread.join()
 
 
-def _run(future: Future[R], call: Callable[[], R]) -> None:
+def _run[R](future: Future[R], call: Callable[[], R]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(call())
@@ -90,9 +85,7 @@ def helper_threads() -> Workers:
     return Workers(helper_count())
 
 
-def in_order(
-    executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int
-) -> Generator[R, None, None]:
+def in_order[T, R](executor: Executor, function: Callable[[T], R], tasks: Iterable[T], ahead: int) -> Generator[R]:
     """Like `map`, with up to `ahead` further tasks under way while the caller has a result or makes a task."""
     pending: deque[tuple[T, int, Future[R]]] = deque()
 
@@ -114,9 +107,9 @@ def in_order(
                 future.cancel()
 
 
-def ordered_map(
+def ordered_map[T, R](
     function: Callable[[T], R], tasks: Iterable[T], workers: int, executor: Executor | None = None
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """Like `map`, on `workers` threads or on the executor. Few results wait at a time, so memory stays bounded."""
     tasks = iter(tasks)
     first = list(islice(tasks, 2))
@@ -129,7 +122,7 @@ def ordered_map(
             yield from in_order(threads, function, chain(first, tasks), workers + 2)
 
 
-def map_all(function: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
+def map_all[T, R](function: Callable[[T], R], items: Sequence[T], workers: int) -> list[R]:
     """The results in order. A failure is raised only after every item has had its turn.
 
     With one worker or one item, the caller's own thread does the work, so it may hold a lock that the work needs.

@@ -1,7 +1,5 @@
 """What the frameworks' loggers have in common."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 

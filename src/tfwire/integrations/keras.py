@@ -2,8 +2,6 @@
 
 # mypy: allow-subclassing-any
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Mapping
@@ -20,7 +18,7 @@ from tfwire.protos import DT_STRING, Summary, SummaryMetadata, TensorProto
 
 # As in `tf.summary.histogram`.
 _BUCKETS = 30
-Logs = Mapping[str, Any] | None
+type Logs = Mapping[str, Any] | None
 
 
 def _is_first_process(model: Any) -> bool:

@@ -2,8 +2,6 @@
 
 # mypy: allow-subclassing-any
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

@@ -2,8 +2,6 @@
 
 # mypy: allow-subclassing-any
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from numbers import Real

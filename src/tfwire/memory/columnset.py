@@ -1,16 +1,12 @@
 """Typed tables of NumPy columns, and codes for the names in them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Self, TypeVar, dataclass_transform
+from typing import Self, dataclass_transform
 
 import numpy as np
 
 from tfwire.arrays import Array
-
-Key = TypeVar("Key")
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
@@ -45,7 +41,7 @@ class ColumnSet:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in cls.names()})
 
 
-class Codebook(dict[Key, int]):
+class Codebook[Key](dict[Key, int]):
     """Gives each new key the next code."""
 
     def __missing__(self, key: Key) -> int:

@@ -1,7 +1,5 @@
 """What changed at the peak from one run to another."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -1,16 +1,14 @@
 """What an input tells of one failed allocation, before any conclusion is drawn."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 UNNAMED_ALLOCATOR = "(unnamed)"
 
 # "peak" is the allocator's highest use so far, "pool" what it has taken from the device, and "hole" its largest free
 # chunk. "needed" is the total of a compiled XLA program, and "device_free" what the driver says is left.
-Figure: TypeAlias = Literal["limit", "in_use", "peak", "pool", "hole", "free", "needed", "device_free"]
+type Figure = Literal["limit", "in_use", "peak", "pool", "hole", "free", "needed", "device_free"]
 
 
 class Size(NamedTuple):

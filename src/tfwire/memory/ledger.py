@@ -4,8 +4,6 @@ Each allocation and free has a position, which orders them: its line number in a
 sources. A buffer is live from its start up to, but not at, its end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -1,10 +1,8 @@
 """What `record` noted of the user's program: each op that Python ran, and the line of each graph node."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from tfwire.arrays import Array
 from tfwire.memory.columnset import ColumnSet
 
 # The program's lines that were on the Python stack, innermost first, such as ("net.py:12", "train.py:42").
-Stack: TypeAlias = tuple[str, ...]
+type Stack = tuple[str, ...]
 # A function that calls others can share a node's name with so many of them.
 _MOST_NAMESAKES = 64
 

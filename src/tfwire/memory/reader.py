@@ -1,9 +1,6 @@
 """Reading paths into ledgers and dumps, whichever kind of memory record each holds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TypeAlias
 
 from tfwire.errors import TfwireError
 from tfwire.files import Location, PathArg, StorageOptions, Unreadable, locate_all
@@ -20,7 +17,7 @@ from tfwire.memory.sources.streams import STDIN, Input, describe
 from tfwire.memory.trace import MemoryTrace
 from tfwire.units import first_few
 
-Paths: TypeAlias = "PathArg | Iterable[PathArg]"
+type Paths = PathArg | Iterable[PathArg]
 
 
 def _why_empty(log: Log) -> str:
@@ -97,7 +94,9 @@ class _Findings:
         ledgers, prefixes = replay(log)
         rows = log.tables.dump_lines
         processes, texts = map(prefixes.__getitem__, rows.process), map(log.texts.__getitem__, rows.text)
-        lines = map(DumpLine, processes, rows.thread.tolist(), texts, rows.position.tolist(), rows.time.tolist())
+        lines = map(
+            DumpLine, processes, rows.thread.tolist(), texts, rows.position.tolist(), rows.time.tolist(), strict=True
+        )
         dumps, harmless = read_text_dumps(lines, where)
         if ledgers and any(dump.driver_only for dump in dumps):
             dumps = [dump for dump in dumps if not dump.driver_only]

@@ -1,7 +1,5 @@
 """Running a program so that TensorFlow logs its memory, and sorting that log out of its stderr."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import re

@@ -1,7 +1,5 @@
 """A trace as plain data of bounded size, for the viewer's Memory tab."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from tfwire.memory.analysis.holders import largest_scopes

@@ -1,7 +1,5 @@
 """What `read_memory` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any

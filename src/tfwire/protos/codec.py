@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from google.protobuf import json_format, proto, text_format
 from google.protobuf.message import DecodeError, EncodeError, Message
@@ -10,7 +9,6 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from tfwire.errors import TfwireError, unknown_name
 from tfwire.protos.pool import CLASSES, POOL
 
-M = TypeVar("M", bound=Message)
 # The binary parser's own limit.
 MAX_NESTING = 100
 
@@ -27,14 +25,14 @@ def _invalid(cls: type[Message], form: str, where: object, error: Exception) -> 
     return TfwireError(f"{where}: not a valid {cls.__qualname__} in {form} form: {str(error)[:300]}")
 
 
-def from_binary(cls: type[M], data: bytes | memoryview, where: object = "input") -> M:
+def from_binary[M: Message](cls: type[M], data: bytes | memoryview, where: object = "input") -> M:
     try:
         return cls.FromString(data)  # type: ignore[arg-type]
     except DecodeError as error:
         raise _invalid(cls, "binary", where, error) from None
 
 
-def from_delimited(cls: type[M], data: bytes, where: object = "input") -> Iterator[M]:
+def from_delimited[M: Message](cls: type[M], data: bytes, where: object = "input") -> Iterator[M]:
     """Messages that each follow their length as a varint."""
     stream = io.BytesIO(data)
     try:
@@ -51,7 +49,7 @@ def to_delimited(messages: Iterable[Message]) -> bytes:
     return stream.getvalue()
 
 
-def from_text(cls: type[M], text: str, where: object = "input") -> M:
+def from_text[M: Message](cls: type[M], text: str, where: object = "input") -> M:
     try:
         # Only the binary parser has a limit on nesting in every version of protobuf.
         return cls.FromString(text_format.Parse(text, cls(), descriptor_pool=POOL).SerializeToString())
@@ -63,7 +61,7 @@ def to_text(message: Message) -> str:
     return text_format.MessageToString(message, descriptor_pool=POOL)
 
 
-def from_json(cls: type[M], text: str, where: object = "input") -> M:
+def from_json[M: Message](cls: type[M], text: str, where: object = "input") -> M:
     try:
         return json_format.Parse(text, cls(), descriptor_pool=POOL, max_recursion_depth=MAX_NESTING)
     except json_format.ParseError as error:

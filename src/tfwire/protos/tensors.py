@@ -1,7 +1,5 @@
 """TensorProto to and from NumPy, and shapes to and from tuples."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterable, Sequence

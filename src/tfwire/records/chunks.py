@@ -4,8 +4,6 @@ A worker that starts inside a file takes the first valid header for the start of
 checked here against where the chunk before ended.
 """
 
-from __future__ import annotations
-
 import errno
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -13,7 +11,7 @@ from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from functools import partial
 from itertools import groupby
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -28,10 +26,8 @@ from tfwire.records.plan import Planner, Task
 from tfwire.wire.framing import Fetched, Outcome, Records, frame_pieces, frame_unchecked
 from tfwire.wire.records import HEADER_SIZE
 
-T = TypeVar("T")
-F = TypeVar("F", bound=RecordFile, covariant=True)
 # A decoder runs on a worker. It must have no side effects, as its records may yet fail their checksums.
-Decode = Callable[[Records], T]
+type Decode[T] = Callable[[Records], T]
 # Small enough to stay in cache, and large enough to outweigh the fixed cost of a few hundred NumPy calls.
 CHUNK_BYTES = 5 << 20
 # How many chunks are kept going on an executor, whose size we cannot ask.
@@ -41,7 +37,7 @@ _EXECUTOR_WORKERS = 16
 _MANY_FILES, _TURN_SECONDS = 64, 0.01
 
 
-class _Loaded(NamedTuple, Generic[T]):
+class _Loaded[T](NamedTuple):
     task: Task
     # As in `Framed`.
     counts: Index
@@ -66,7 +62,7 @@ def _fetch(task: Task) -> tuple[Fetched, dict[int, AccessError]]:
     return Fetched(task.pieces, read_into), failures
 
 
-def _load(decode: Decode[T], task: Task, turn: threading.Lock | None = None) -> _Loaded[T]:
+def _load[T](decode: Decode[T], task: Task, turn: threading.Lock | None = None) -> _Loaded[T]:
     """Workers that share a `turn` take turns at reading small files.
 
     Each of those takes three short system calls, so side by side they would mostly hand the GIL to each other.
@@ -81,7 +77,9 @@ def _load(decode: Decode[T], task: Task, turn: threading.Lock | None = None) -> 
     return _Loaded(task, counts, outcomes, failures, decode(records))
 
 
-def _load_here(decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]) -> Iterator[_Loaded[T]]:
+def _load_here[T](
+    decode: Decode[T], tasks: Iterator[Task], helpers: Executor, resume: list[int]
+) -> Iterator[_Loaded[T]]:
     """Decode on the calling thread. With few values in a chunk, several threads would only compete for the GIL.
 
     The helpers get the two long calls instead: reading the next chunk, and checking this one while it is decoded.
@@ -107,14 +105,14 @@ def _passed(task: Task, resume: list[int]) -> bool:
     return task.guess and task.pieces[0].stop <= resume[task.first_file]
 
 
-def _chunk(loaded: _Loaded[T]) -> Chunk[T]:
+def _chunk[T](loaded: _Loaded[T]) -> Chunk[T]:
     task = loaded.task
     starts, stops, _ = (np.array(column, np.int64) for column in zip(*task.pieces, strict=True))
     pieces = Places(np.arange(len(starts)) + task.first_file, starts, stops - starts)
     return Chunk(pieces, task.locations, loaded.counts, loaded.content)
 
 
-class ChunkReader(Generic[F]):
+class ChunkReader[F: RecordFile]:
     """Reads the intact records of some files. A chunk's damage is in the log by the time that the chunk is given.
 
     Args:
@@ -133,7 +131,8 @@ class ChunkReader(Generic[F]):
         helpers: Executor | None = None,
         chunk_bytes: int | None = None,
     ) -> None:
-        self.files, self.damage = files, damage
+        self.files: Final = files
+        self.damage = damage
         # The end of each file's last intact record so far.
         self.reached = list(starts or [0] * len(files))
         # The files that were forbidden or had gone, by number.
@@ -148,7 +147,7 @@ class ChunkReader(Generic[F]):
         """Give later chunks this size whatever their records, and decode them on the workers."""
         self._planner.chunk_bytes, self._planner.values_per_record = chunk_bytes, float("inf")
 
-    def read(self, decode: Decode[T], executor: Executor | None = None) -> Generator[Chunk[T], None, None]:
+    def read[T](self, decode: Decode[T], executor: Executor | None = None) -> Generator[Chunk[T]]:
         # Where reading goes on in each file, which is past `reached` after damage.
         resume = list(self.reached)
         done, total = 0, sum(file.size for file in self.files) - sum(resume)
@@ -174,9 +173,7 @@ class ChunkReader(Generic[F]):
         if self.files and len(self.failures) == len(self.files) and not any(self.reached):
             raise self.failures[0]
 
-    def _guesses(
-        self, decode: Decode[T], executor: Executor | None, resume: list[int]
-    ) -> Generator[_Loaded[T], None, None]:
+    def _guesses[T](self, decode: Decode[T], executor: Executor | None, resume: list[int]) -> Generator[_Loaded[T]]:
         """The chunks in order, each from where its worker took a record to start."""
         workers = _EXECUTOR_WORKERS if executor else self.files[0].location.concurrency if self.files else 1
         local = executor is None and workers > 1 and self.files[0].location.is_local
@@ -192,7 +189,7 @@ class ChunkReader(Generic[F]):
                 load = partial(_load, decode, turn=threading.Lock() if local else None)
                 yield from ordered_map(load, tasks, workers, executor)
 
-    def _account_all(self, loaded: _Loaded[T]) -> list[int]:
+    def _account_all[T](self, loaded: _Loaded[T]) -> list[int]:
         """`_account` for each piece of a chunk."""
         first, pieces, told = loaded.task.first_file, loaded.task.pieces, len(loaded.outcomes)
         resume = [self._account(first + at, one, loaded.failures.get(at)) for at, one in enumerate(loaded.outcomes)]

@@ -1,7 +1,5 @@
 """The content of GZIP and ZLIB files, a block at a time or from any offset."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress

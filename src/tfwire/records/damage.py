@@ -1,7 +1,5 @@
 """The parts of files that could not be read, and how the caller hears of them."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Iterable

@@ -1,9 +1,7 @@
 """Where the records of a chunk lie in their files, and reading records back from those places."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +16,6 @@ from tfwire.wire.framing import Records
 from tfwire.wire.headers import headers_at
 from tfwire.wire.records import is_intact
 from tfwire.wire.spans import Spans, allocate
-
-T = TypeVar("T")
 
 
 class RecordFile(Protocol):
@@ -43,7 +39,7 @@ class Places(NamedTuple):
         return Places(self.file[chosen], self.offset[chosen], self.size[chosen])
 
 
-class Chunk(NamedTuple, Generic[T]):
+class Chunk[T](NamedTuple):
     """What was decoded from one buffer of intact records. The buffer holds pieces of files, back to back."""
 
     # For each piece: its file and range, that file's location, and its number of records.

@@ -1,7 +1,5 @@
 """How files are divided into chunks. Small files share a chunk, and large ones are split."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Chunks of records from bytes that can only be read once and in order, such as those of a decompressor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

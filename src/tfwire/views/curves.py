@@ -1,10 +1,8 @@
 """A table of scalars as the lines that every picture draws: one for each tag and run, or group of runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +13,7 @@ from tfwire.arrays.grouping import group_rows
 from tfwire.events.analysis.columns import ScalarColumns
 from tfwire.events.analysis.statistics import Floats
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)

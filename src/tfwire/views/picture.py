@@ -1,13 +1,11 @@
 """What every kind of picture draws from a table of scalars: smoothed curves, groups in a band, and their labels."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +24,7 @@ from tfwire.names import NameFilter, Names
 from tfwire.units import first_few
 from tfwire.views.curves import Arrays, Curves, curves_of
 
-Band: TypeAlias = Literal["range", "deviation", "interval"]
+type Band = Literal["range", "deviation", "interval"]
 _LOST, _STOPPED = "NaN", "stopped early"
 _TIME_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
@@ -84,7 +82,7 @@ class Picture:
     """Works out a chart only when it is asked for, since most pictures leave many tags out."""
 
     def __init__(self, table: pa.Table, options: PictureOptions, groups: Groups | None = None) -> None:
-        if options.band not in get_args(Band):
+        if options.band not in get_args(Band.__value__):
             raise UsageError(f"band is 'range', 'deviation' or 'interval', not {options.band!r}")
         check_repeats(options.repeats)
         if options.x == "time" and "wall_time" not in table.column_names:

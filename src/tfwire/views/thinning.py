@@ -1,7 +1,5 @@
 """Fewer points that draw the same picture, and fair shares of a budget."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Protobuf fields and records, built a column at a time. Every column here is a large_binary array."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -75,6 +73,6 @@ def reframe(records: Spans, continued: Index, tails: Spans) -> None:
     payloads = records.cut(records.starts + HEADER_SIZE, records.ends - CHECKSUM.size)
     lengths, crcs, words = payloads.sizes, _crcs(payloads), unaligned(records.buffer, "<u4")
     lengths[continued] += tails.sizes
-    crcs[continued] = list(map(crc32c, tails, crcs[continued].tolist()))
+    crcs[continued] = list(map(crc32c, tails, crcs[continued].tolist(), strict=True))
     unaligned(records.buffer, "<u8")[records.starts] = lengths
     words[records.starts + LENGTH.size], words[payloads.ends] = mask(length_crcs(lengths)), mask(crcs)

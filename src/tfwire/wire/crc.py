@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from fastcrc import crc32
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# One checksum, or a uint32 array of them.
-Crc = TypeVar("Crc", int, "NDArray[Any]")
 _DELTA = 0xA282EAD8
 # The CRC's polynomial and the polynomial 1, both in the reflected bit order that the CRC works in.
 POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
@@ -21,12 +19,13 @@ POLYNOMIAL, _ONE = 0x82F63B78, 1 << 31
 crc32c = cast(Callable[..., int], crc32.iscsi)
 
 
-def mask(crc: Crc) -> Crc:
+def mask[Crc: (int, NDArray[Any])](crc: Crc) -> Crc:
+    """Takes one checksum, or a uint32 array of them."""
     masked: Crc = ((crc >> 15 | crc << 17) + _DELTA) & 0xFFFFFFFF
     return masked
 
 
-def unmask(masked: Crc) -> Crc:
+def unmask[Crc: (int, NDArray[Any])](masked: Crc) -> Crc:
     rotated = (masked - _DELTA) & 0xFFFFFFFF
     crc: Crc = (rotated >> 17 | rotated << 15) & 0xFFFFFFFF
     return crc

@@ -5,8 +5,6 @@ other with no gap. The rule, from any position: go to the next valid header. If 
 is a record. If not, `salvage` says where to go on.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -25,9 +23,9 @@ from tfwire.wire.salvage import Salvage
 from tfwire.wire.spans import Spans, allocate
 from tfwire.wire.varint import unaligned
 
-Bytes = NDArray[np.uint8]
+type Bytes = NDArray[np.uint8]
 # read_into(piece number, buffer, offset) fills a buffer from that piece's file.
-ReadInto = Callable[[int, memoryview, int], None]
+type ReadInto = Callable[[int, memoryview, int], None]
 # This much is read past a piece's stop, and usually holds the rest of its last record.
 _READ_AHEAD = 1 << 14
 # The buffer has this much further room for the rest of a larger record, so that it seldom has to be copied.
@@ -57,7 +55,7 @@ class Outcome(NamedTuple):
 
 
 # The stretches of one piece, as ranges of header numbers, and its outcome.
-_Walked = tuple[list[tuple[int, int]], Outcome]
+type _Walked = tuple[list[tuple[int, int]], Outcome]
 
 
 def _reset_word() -> int:

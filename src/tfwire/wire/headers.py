@@ -1,7 +1,5 @@
 """Finding record headers by search, which needs no known record to start from."""
 
-from __future__ import annotations
-
 from itertools import repeat
 from typing import Any, NamedTuple
 

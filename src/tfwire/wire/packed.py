@@ -1,7 +1,5 @@
 """The contents of many length-delimited fields as one array: their bytes, or their packed varints."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

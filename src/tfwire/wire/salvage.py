@@ -4,8 +4,6 @@ The bytes that the header claims may hold records that the payload only quotes, 
 bytes were lost, real records start inside that range too. They give themselves away by running on past its end.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable
 

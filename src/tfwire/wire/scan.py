@@ -8,8 +8,6 @@
 The rules are the runtime's: the last value wins, embedded messages merge, and unknown fields are skipped.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, NamedTuple

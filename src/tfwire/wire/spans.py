@@ -1,7 +1,5 @@
 """Many byte ranges of one buffer, read as columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,7 +43,7 @@ class Spans:
         return Spans(self.buffer, self.starts[rows], self.ends[rows])
 
     def __iter__(self) -> Iterator[memoryview]:
-        return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+        return map(self.buffer.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist(), strict=True))
 
     def cut(self, starts: Index, ends: Index) -> Spans:
         """Other ranges of the same buffer."""

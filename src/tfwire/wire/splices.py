@@ -1,7 +1,5 @@
 """Editing many messages where they lie: changes to ranges of one private buffer, made together in a single copy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

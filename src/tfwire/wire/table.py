@@ -10,14 +10,12 @@
 The index block maps a key at or past the last one of each data block to that block's handle.
 """
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 from operator import lt
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +25,8 @@ from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.magic import TABLE_MAGIC
 from tfwire.wire.varint import decode_varint, encode_varint, encode_varints
 
-ByteString: TypeAlias = bytes | memoryview
-Value: TypeAlias = bytes | tuple[ByteString, ...]
+type ByteString = bytes | memoryview
+type Value = bytes | tuple[ByteString, ...]
 
 FOOTER_SIZE, TRAILER_SIZE, CRC_SIZE = 48, 5, 4
 PLAIN, SNAPPY = 0, 1
@@ -83,7 +81,7 @@ def unpack_block(stored: memoryview, offset: int, crc: int | None = None) -> mem
 
     try:
         return memoryview(pa.decompress(block, size, "snappy", asbytes=True))
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         raise DamagedFileError(f"the block at byte {offset:,} is not valid Snappy") from None
 
 
@@ -129,7 +127,7 @@ def _parse_block(block: bytes | memoryview) -> Entries:
         raise LimitError(f"the keys of a block are past the limit of {MAX_KEY_RATIO} times its size")
     spans = zip(shared.tolist(), tails.tolist(), starts.tolist(), strict=True)
     keys = [key := key[:size] + block[start:end] for size, start, end in spans]
-    if not all(map(lt, keys, keys[1:])):
+    if not all(map(lt, keys[:-1], keys[1:], strict=True)):
         raise DamagedFileError("the keys of a block are out of order")
     return Entries(keys, starts, starts + sizes)
 
@@ -137,7 +135,7 @@ def _parse_block(block: bytes | memoryview) -> Entries:
 def block_entries(block: memoryview) -> dict[bytes, slice]:
     """The keys of a block, in order, and where in it their values are."""
     keys, starts, ends = _parse_block(block)
-    return dict(zip(keys, map(slice, starts.tolist(), ends.tolist()), strict=True))
+    return dict(zip(keys, map(slice, starts.tolist(), ends.tolist(), strict=True), strict=True))
 
 
 class Table:
@@ -190,7 +188,7 @@ class Table:
 def _shared_sizes(keys: Sequence[bytes]) -> NDArray[np.int64]:
     """How many bytes each key has in common with the one before it, up to 127, which needs no longer varint."""
     sizes = np.fromiter(map(len, keys), np.int64, len(keys))
-    letters = np.array(keys, f"S{min(0x7F, sizes.max()) + 1}").view(np.uint8).reshape(len(keys), -1)
+    letters = np.fromiter(keys, f"S{min(0x7F, int(sizes.max())) + 1}", len(keys)).view(np.uint8).reshape(len(keys), -1)
     differs = letters[1:] != letters[:-1]
     differs[:, -1] = True
     # NumPy pads the keys with zeros, which must not count as shared.

@@ -1,7 +1,5 @@
 """Protobuf varints, one at a time and by the array: seven bits a byte, lowest first, high bit set to go on."""
 
-from __future__ import annotations
-
 from typing import Any, cast
 
 import numpy as np

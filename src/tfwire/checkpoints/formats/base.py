@@ -1,7 +1,5 @@
 """What the reader and the writer of every format provide."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -6,10 +6,8 @@
 The checksums take the lengths at a fixed width, so they are not those of the stored bytes.
 """
 
-from __future__ import annotations
-
 import io
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from tfwire.errors import DamagedFileError
 from tfwire.wire.crc import crc32c, mask
 from tfwire.wire.varint import decode_varint, decode_varints, encode_varint, encode_varints
 
-ByteOrder: TypeAlias = Literal["little", "big"]
+type ByteOrder = Literal["little", "big"]
 
 
 def _lengths_crc(lengths: Array, order: ByteOrder) -> int:

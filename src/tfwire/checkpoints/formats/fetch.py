@@ -1,7 +1,5 @@
 """Getting a byte range of a file into memory, with its checksum, as fast as memory or the network allows."""
 
-from __future__ import annotations
-
 from functools import cached_property, reduce
 
 from tfwire.errors import AccessError

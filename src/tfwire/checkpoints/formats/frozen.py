@@ -1,9 +1,9 @@
 """Reading the constants of a frozen graph, or of a SavedModel that has no variables."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
+
+from google.protobuf.message import Message
 
 from tfwire.checkpoints.formats import Found
 from tfwire.checkpoints.formats.base import TensorReader, located, parsing
@@ -12,7 +12,7 @@ from tfwire.checkpoints.tensors import Array, TensorInfo
 from tfwire.errors import DamagedFileError, LimitError, TfwireError, TfwireWarning
 from tfwire.files import Entry
 from tfwire.protos import GraphDef, SavedModel, TensorProto, dtypes
-from tfwire.protos.codec import M, from_binary, from_text
+from tfwire.protos.codec import from_binary, from_text
 from tfwire.protos.tensors import MAX_PADDING_BYTES, known_shape, string_bytes, to_numpy
 
 # Protobuf's own limit.
@@ -20,7 +20,7 @@ MAX_GRAPH_SIZE = 2**31 - 1
 _VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 
 
-def parse_graph_file(cls: type[M], file: Entry) -> M:
+def parse_graph_file[M: Message](cls: type[M], file: Entry) -> M:
     if file.size > MAX_GRAPH_SIZE:
         raise LimitError(f"a graph of {file.size:,} bytes is past the limit of {MAX_GRAPH_SIZE:,}")
     data = file.location.read()

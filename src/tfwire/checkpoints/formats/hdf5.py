@@ -4,12 +4,10 @@ h5py reads one data set at a time under a global lock, and a remote one in many 
 the bytes of each data set lie, and reads only those that are not stored as one plain range.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -22,7 +20,7 @@ from tfwire.files import Location
 from tfwire.protos import dtypes
 from tfwire.protos.tensors import to_strings
 
-Opener: TypeAlias = Callable[[], IO[bytes]]
+type Opener = Callable[[], IO[bytes]]
 # Any other filter would make HDF5 look for a plug-in to run.
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_LZF}
 # The records of one layer's groups lie within a few kilobytes of each other.

@@ -8,8 +8,6 @@
 The configuration is only ever parsed as JSON, so no code in it runs.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile

@@ -1,7 +1,5 @@
 """Writing a copy of a Keras file with other values. All bytes but those of the values stay as they are."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import IO

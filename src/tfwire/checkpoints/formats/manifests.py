@@ -1,7 +1,5 @@
 """Manifests: the JSON files that list the shards of a safetensors or Keras checkpoint in a `weight_map`."""
 
-from __future__ import annotations
-
 import json
 import re
 
@@ -38,7 +36,7 @@ def read_manifest(file: Entry) -> dict[str, list[str]]:
         for name, files in json.loads(data)["weight_map"].items():
             for shard in [files] if isinstance(files, str) else files:
                 shards.setdefault(shard, []).append(name)
-    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+    except ValueError, RecursionError, LookupError, TypeError, AttributeError:
         raise DamagedFileError(f"{file.location}: is not JSON with a weight_map from names to files") from None
     for shard in shards:
         if not isinstance(shard, str) or not re.fullmatch(r"(?!\.\.?$)[^/\\:\0]+", shard):

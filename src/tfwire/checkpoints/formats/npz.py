@@ -1,7 +1,5 @@
 """NumPy's .npz: a zip archive with one .npy file for each array. Pickles are never read or written."""
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile

@@ -5,8 +5,6 @@ the index switches from old to new, and the prefix opens as one of the two at ev
 turns at that switch.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence

@@ -3,8 +3,6 @@
 Neighbouring small ranges are fetched together and copied out. A range fetched alone becomes the array itself.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from operator import itemgetter

@@ -1,7 +1,5 @@
 """Telling a checkpoint's files apart, by their names and by their first and last bytes."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 

@@ -3,8 +3,6 @@
 The safetensors library needs every tensor in memory to write a file and reads only local ones, so it is not used.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple

@@ -1,21 +1,18 @@
 """Slices: boxes on any axes that together must be the whole tensor."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import TypeAlias
 
 from tfwire.checkpoints.tensors import Shape
 from tfwire.errors import DamagedFileError, LimitError
 from tfwire.protos import TensorSliceProto
 
 # The start and length on each axis, as stored. WHOLE and (0, size) cover the same elements but give different keys.
-Extents: TypeAlias = tuple[tuple[int, int], ...]
-Box: TypeAlias = tuple[slice, ...]
+type Extents = tuple[tuple[int, int], ...]
+type Box = tuple[slice, ...]
 WHOLE = (0, -1)
 MAX_SLICES = 100_000
 _PRIME = 2**127 - 1

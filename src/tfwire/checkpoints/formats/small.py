@@ -3,8 +3,6 @@
 This path only succeeds or gives up. If anything is wrong, `ranges` reads the same tensors and names the cause.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import pairwise, repeat
 from typing import NamedTuple

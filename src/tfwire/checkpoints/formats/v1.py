@@ -1,7 +1,5 @@
 """Reading V1: each file is a sorted table, with the listing under the empty key and each slice under its own."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Writing a V1 checkpoint as one file."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial

@@ -1,7 +1,5 @@
 """Reading a V2 bundle: a sorted table of entries in PREFIX.index, which point into PREFIX.data-* files."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Sequence

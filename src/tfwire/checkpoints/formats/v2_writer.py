@@ -1,7 +1,5 @@
 """Writing a V2 bundle."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Zip archives over ranged reads. `zipfile` reads only the directory, as it would fetch members one at a time."""
 
-from __future__ import annotations
-
 import io
 import struct
 import zipfile

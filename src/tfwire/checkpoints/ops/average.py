@@ -1,7 +1,5 @@
 """The element-wise mean of several checkpoints."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import Unpack

@@ -1,7 +1,5 @@
 """Copying a checkpoint into another format, with tensors dropped, renamed, ported or cast on the way."""
 
-from __future__ import annotations
-
 import shlex
 import warnings
 from collections.abc import Mapping, Sequence

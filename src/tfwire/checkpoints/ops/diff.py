@@ -1,7 +1,5 @@
 """How two checkpoints differ."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Literal, NamedTuple
 

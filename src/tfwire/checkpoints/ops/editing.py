@@ -1,11 +1,9 @@
 """The options of `convert` and `average` that choose, rename and cast tensors, and the record of what was done."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypedDict
 
 from tfwire.checkpoints import numbers
 from tfwire.checkpoints.checkpoint import Checkpoint
@@ -19,7 +17,7 @@ from tfwire.names import NameFilter, Names, Renames
 from tfwire.options import refuse_unknown
 from tfwire.protos import dtypes
 
-Rename: TypeAlias = Mapping[str, str] | Callable[[str], str] | None
+type Rename = Mapping[str, str] | Callable[[str], str] | None
 
 
 class ConvertOptions(TypedDict, total=False):

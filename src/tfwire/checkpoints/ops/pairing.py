@@ -1,14 +1,11 @@
 """Which tensor of one checkpoint is which of another, when the two may be named in different ways."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
 
 from tfwire.checkpoints.checkpoint import Checkpoint
 
 # One way of naming tensors: a name for each key.
-Naming: TypeAlias = Mapping[str, str]
+type Naming = Mapping[str, str]
 
 
 def namings(checkpoint: Checkpoint, keys: Collection[str]) -> list[Naming]:

@@ -1,7 +1,5 @@
 """What a checkpoint holds, as plain data."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, get_args
 
@@ -57,7 +55,7 @@ def summarize_checkpoint(
     if stats:
         for row, (_, array) in zip(tensors, checkpoint.stream(), strict=True):
             row["stats"] = statistics(array)
-    totals = {role: _totals([row for row in tensors if row["role"] == role]) for role in get_args(Role)}
+    totals = {role: _totals([row for row in tensors if row["role"] == role]) for role in get_args(Role.__value__)}
     return {
         "kind": "checkpoint",
         "path": str(checkpoint.location),

@@ -1,7 +1,5 @@
 """Checking every checksum of a checkpoint."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The class of one layer: as the user names it, as the file states it, or the only one that its weights can be."""
 
-from __future__ import annotations
-
 import ast
 import shlex
 from collections.abc import Mapping, Sequence

@@ -3,8 +3,6 @@
 Keras flattens a feature map with its channels last, and torch has them first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfwire.checkpoints.layers import CONVOLUTIONS, RECURRENT, Architecture

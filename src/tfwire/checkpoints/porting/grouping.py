@@ -1,18 +1,15 @@
 """Which tensors make up each layer, going by their readable names."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 from tfwire.checkpoints.layers import ATTENTION_PARTS
 from tfwire.checkpoints.porting.layouts import BACKWARD
 from tfwire.checkpoints.tensors import TensorInfo
 
 # For the path of each layer, the key of each of its weights by that weight's name.
-Groups: TypeAlias = dict[str, dict[str, str]]
+type Groups = dict[str, dict[str, str]]
 
 
 def _merge_parts(groups: Groups, count: int, prefix_of: Callable[[str, dict[str, str]], str | None]) -> None:

@@ -3,12 +3,10 @@
 A layout takes the shapes of a layer's weights by name, and the layer's settings.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tfwire.checkpoints.layers import Layer
 from tfwire.checkpoints.porting import links
@@ -16,7 +14,7 @@ from tfwire.checkpoints.porting.links import Link
 from tfwire.checkpoints.porting.padding import convolution_padding, per_axis, transposed_padding
 from tfwire.checkpoints.tensors import Shape
 
-Shapes: TypeAlias = Mapping[str, Shape]
+type Shapes = Mapping[str, Shape]
 BATCH_COUNTER = "num_batches_tracked"
 # The weights of a bidirectional layer's second half have this before their names.
 BACKWARD = "backward/"
@@ -315,7 +313,7 @@ LAYOUTS = {**KERAS_LAYOUTS, "AttentionProjections": _projections, "Parameter": _
 def lay_out(keras_class: str, shapes: Shapes, layer: Layer) -> Module:
     try:
         module = LAYOUTS[keras_class](shapes, layer)
-    except (TypeError, ValueError, LookupError, ArithmeticError):
+    except TypeError, ValueError, LookupError, ArithmeticError:
         # The settings come from a file or from the user, and can be anything.
         raise UnportableError(f"its settings are not those of a {keras_class}") from None
     if {weight for link in module.links for weight in link.weights} != shapes.keys():

@@ -1,7 +1,5 @@
 """Links: reversible steps from some of a layer's Keras weights to some of its torch parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Keras's `padding` as torch's, which can only be the same on both sides of an axis."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Planning a port: the class of each layer, and from that the links between all weights and torch's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from typing import Any
 
 import click
@@ -51,7 +49,7 @@ def command(paths: tuple[str, ...], output: str | None, scheduler: str | None, f
         with shared.naming_other_kinds():
             try:
                 return _logs(paths, output, scheduler, force, options)
-            except (NoLogsError, MissingFileError):  # A glob of shards is not a file.
+            except NoLogsError, MissingFileError:  # A glob of shards is not a file.
                 if not _is_dataset(paths[0]):
                     raise
     from tfwire.export.examples import export_examples

@@ -1,7 +1,5 @@
 """A table of scalars as plain arrays."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise

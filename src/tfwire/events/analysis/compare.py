@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tfwire.names import Names
 
 _MOST_USUAL, _MOST_RUNS, _MOST_LINES = 6, 10, 20
-_Kind: TypeAlias = Literal["nan", "missing", "stopped"]
+type _Kind = Literal["nan", "missing", "stopped"]
 
 
 class Problem(NamedTuple):

@@ -1,7 +1,5 @@
 """Which runs are seeds of one setting."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """The places where frameworks record hyperparameters, each turned into a flat dictionary."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict
@@ -9,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 from tfwire.errors import AccessError, MissingFileError
 from tfwire.files import Location
@@ -18,7 +16,7 @@ from tfwire.protos import Summary
 from tfwire.protos.hparams import HParamsPluginData
 
 # The values are numbers, booleans, text or None. A list is JSON text.
-Hparams: TypeAlias = dict[str, Any]
+type Hparams = dict[str, Any]
 
 # transformers logs its training arguments and the model's configuration as JSON under these tags.
 _ARGUMENTS, _MODEL = "args/text_summary", "model_config/text_summary"

@@ -156,7 +156,7 @@ def join_hparams(rows: Any, hparams: Any) -> Any:
     for name, column in zip(types, _columns_for(arrow.strings([]), types, find), strict=True):
         schema = schema.append(pa.field(column_name(name, schema.names), column.type))
 
-    def joined(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
+    def joined(batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch]:
         try:
             for batch in batches:
                 added = _columns_for(batch["run"], types, find)

@@ -1,7 +1,5 @@
 """One number for each run, such as its lowest validation loss."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple

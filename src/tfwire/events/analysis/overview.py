@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tfwire.events.runs import Logs
 
 TREND_POINTS = 16
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 @dataclass

@@ -3,8 +3,6 @@
 A plain read calls every folder with event files a run. Frameworks spread one training run over several.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
@@ -12,7 +10,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from posixpath import commonpath
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +22,7 @@ from tfwire.events.analysis.vocabulary import is_incidental
 from tfwire.units import first_few, plural
 
 # A folder's scalars by tag, as steps and wall times in the order written.
-Timeline: TypeAlias = Mapping[str, tuple[Index, Floats]]
+type Timeline = Mapping[str, tuple[Index, Floats]]
 
 SPLITS = ("train", "validation", "valid", "val", "eval", "test")
 # torch's add_hparams names its sub-folder after time.time().

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from tfwire.events.analysis.vocabulary import direction, usual_tags
 if TYPE_CHECKING:
     from tfwire.events.runs import Logs
 
-RankBy: TypeAlias = Literal["last", "min", "max"]
+type RankBy = Literal["last", "min", "max"]
 
 
 def _is_descending(tag: str, by: RankBy, descending: bool | None) -> bool:

@@ -1,8 +1,6 @@
 """Several values of one series at one step, for all that needs a single one."""
 
-from __future__ import annotations
-
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from tfwire.arrays.grouping import compact, group_rows
 from tfwire.errors import UsageError
 from tfwire.events.analysis.statistics import Floats
 
-Repeats: TypeAlias = Literal["mean", "first", "last"]
+type Repeats = Literal["mean", "first", "last"]
 
 
 def check_repeats(repeats: object) -> None:

@@ -1,10 +1,8 @@
 """The runs of a group as one curve, the way that every picture draws it. A family is one tag of one group."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +19,7 @@ from tfwire.events.analysis.statistics import (
     statistics_by,
 )
 
-Line: TypeAlias = tuple[Index, Floats]
+type Line = tuple[Index, Floats]
 # Interpolating runs at each other's steps takes their number times all their points. Past this they meet on a grid.
 _MOST_INTERPOLATED = 1 << 18
 GRID_STEPS = 2000

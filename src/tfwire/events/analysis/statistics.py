@@ -3,11 +3,9 @@
 Where a function takes `sizes`, its arrays hold several series end to end, and `sizes` has the length of each.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +14,8 @@ from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import compact, places_within
 from tfwire.errors import LimitError, UsageError
 
-Floats: TypeAlias = NDArray[np.float64]
-Align: TypeAlias = Literal["union", "shared", "interpolate"]
+type Floats = NDArray[np.float64]
+type Align = Literal["union", "shared", "interpolate"]
 # 8 GiB of doubles.
 MAX_CELLS = 2**30
 CONFIDENCE = 0.95

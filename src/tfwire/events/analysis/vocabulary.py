@@ -1,13 +1,11 @@
 """What well-known names mean: which way a tag is better, and which hyperparameters are no setting."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Direction: TypeAlias = Literal["min", "max"]
+type Direction = Literal["min", "max"]
 
 
 def _any_of(words: str) -> re.Pattern[str]:

@@ -1,7 +1,5 @@
 """Some points of one chunk together with their messages, for those who need more of a value than a number."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

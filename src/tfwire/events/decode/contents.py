@@ -1,7 +1,5 @@
 """The columns of each kind. Old and tensor encodings of a kind come out alike."""
 
-from __future__ import annotations
-
 import io
 import wave
 from collections.abc import Callable, Iterator
@@ -29,7 +27,7 @@ def _wav_details(data: bytes) -> Row:
     try:
         with wave.open(io.BytesIO(data)) as clip:
             return clip.getframerate(), clip.getnchannels(), clip.getnframes()
-    except (wave.Error, EOFError, RuntimeError):
+    except wave.Error, EOFError, RuntimeError:
         return None, None, None
 
 
@@ -92,7 +90,7 @@ def _tensor(value: Summary.Value) -> Iterator[Row]:
 def _by_rows(parse: Callable[[Summary.Value], Iterator[Row]], fields: dict[str, pa.DataType]) -> Content:
     def columns(chosen: Batch) -> tuple[Batch, list[pa.Array]]:
         batch, parsed = parse_values(chosen, parse)
-        return batch, list(map(arrow.from_python, zip(*parsed, strict=True), fields.values()))
+        return batch, list(map(arrow.from_python, zip(*parsed, strict=True), fields.values(), strict=False))
 
     return Content(columns, fields)
 

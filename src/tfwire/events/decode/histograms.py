@@ -1,7 +1,5 @@
 """Histograms of both encodings as columns of edges and counts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from tfwire.wire import build
 from tfwire.wire.scan import Fields, key_of
 from tfwire.wire.spans import Spans
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 _HISTO = key_of(Summary.Value, "histo")
 _LIMITS, _BUCKETS = key_of(HistogramProto, "bucket_limit"), key_of(HistogramProto, "bucket")
 # Our columns, and the fields that they come from.

@@ -1,7 +1,5 @@
 """Images of both encodings as columns."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray

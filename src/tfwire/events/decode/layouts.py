@@ -1,7 +1,5 @@
 """Which kinds each tensor could be, going by its dtype and shape, and its number if it holds just one."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The first metadata of each series, which must be remembered from chunk to chunk."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

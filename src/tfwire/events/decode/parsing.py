@@ -1,7 +1,5 @@
 """Handing values to the protobuf runtime, for the payloads that are rare or too rich for the column scanner."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -20,7 +18,7 @@ from tfwire.protos.tensors import string_bytes, to_numpy, to_tensor_proto
 from tfwire.wire.scan import Fields
 from tfwire.wire.spans import Spans
 
-Row = tuple[Any, ...]
+type Row = tuple[Any, ...]
 # A tensor repeats its last string to fill its shape. Logs hold many tensors, so each may add only this many bytes.
 MAX_REPEATED_BYTES = 1 << 16
 _OF_STRINGS = (Kind.IMAGES, Kind.AUDIO, Kind.TEXT)

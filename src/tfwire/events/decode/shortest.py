@@ -7,8 +7,6 @@ ending is the same in each such event of one framework, but for the number in it
 bytes takes the place of scanning up to five levels of messages.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -94,9 +92,10 @@ class _Ending:
         found = unaligned(events.buffer, f"V{self._size}")[events.ends - self._size].view("u1").reshape(len(events), -1)
         for column, mask, word in zip(found.view("<u8").T, self._masks, self._words, strict=True):
             matches &= column & mask == word
+        numbers = found[:, self._number_at : self._number_at + _STAND_IN.itemsize].view("<f4")[:, 0]
         # Signalling NaNs are values like any other.
         with np.errstate(invalid="ignore"):
-            return found[:, self._number_at : self._number_at + _STAND_IN.itemsize].view("<f4")[:, 0].astype(np.float64)
+            return np.array(numbers, np.float64)
 
     def tags(self, summaries: Spans, matches: Flags) -> Spans:
         """The tag of each summary field, whose span starts at its key."""

@@ -1,7 +1,5 @@
 """The summary values in a chunk of records, as columns. This runs on the workers and knows nothing of other chunks."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -211,7 +211,7 @@ class Watcher:
             progress.file = file
         return changes
 
-    def scan(self, selection: Selection, changes: Changes) -> Generator[Batch, None, None]:
+    def scan(self, selection: Selection, changes: Changes) -> Generator[Batch]:
         """The new values. Each batch counts as read once it is given, so the caller may stop at any time."""
         log, progress = DamageLog(self._strict), [self._progress[file.name] for file in changes.files]
         # A batch keeps its whole chunk and every parsed message, so smaller chunks lower the peak.

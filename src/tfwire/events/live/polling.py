@@ -1,19 +1,15 @@
 """When to look again."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-T = TypeVar("T")
 # A job that mostly waits, as on a network file system, pauses at least this many times as long as it took.
 _PAUSE_PER_WAIT = 2
 
 
-def polls(
+def polls[T](
     poll: Callable[[], T], interval: float, idle_timeout: float | None = None, stop: threading.Event | None = None
 ) -> Iterator[T]:
     """The one polling loop. It gives what each `poll` returns, which is true if something was new.

@@ -73,7 +73,7 @@ class Series(NamedTuple):
 
     def rows_by_run(self) -> dict[int, slice]:
         bounds = arrow.offsets_of(self.sizes).tolist()
-        return dict(zip(self.runs.tolist(), map(slice, bounds, bounds[1:]), strict=True))
+        return dict(zip(self.runs.tolist(), map(slice, bounds[:-1], bounds[1:], strict=True), strict=True))
 
     def select(self, kept: Flags) -> Series:
         """Runs that lose all their points are left out."""
@@ -176,7 +176,8 @@ class Snapshot:
         facts, began = self.sessions.facts[: len(self.roster.run)], np.full(len(self.selection.runs), np.nan)
         counted = (self.roster.run >= 0) & (facts["values"] > 0)
         np.fmin.at(began, self.roster.run[counted], facts["start"][counted])
-        return began[runs]
+        own: NDArray[np.float64] = began[runs]
+        return own
 
     def timelines(self) -> Callable[[str], Timeline]:
         """A function that gives the steps and wall times of each tag of one run, as `find_runs` wants it."""

@@ -4,11 +4,9 @@ Rows arrive in batches, and each batch becomes a block that is sorted by tag and
 reader therefore needs no lock, a row costs only its own bytes, and no Python object exists for a series.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +14,7 @@ from numpy.typing import NDArray
 from tfwire.arrays import Index, arrow
 from tfwire.arrays.grouping import group_rows, places_within
 
-Table: TypeAlias = Mapping[str, NDArray[Any]]
+type Table = Mapping[str, NDArray[Any]]
 # A block of the usual size is sorted in cache. The largest bounds the time and memory that one merge takes.
 _BLOCK_ROWS, _MOST_ROWS = 1 << 15, 1 << 20
 # A segment costs 16 bytes, which is little beside this many rows.
@@ -168,7 +166,7 @@ class Store(NamedTuple):
             for tag, number, at in segments[slice(*sorted_owners.searchsorted([owner, owner + 1]))].tolist():
                 block = self.blocks[number]
                 parts[tag].append([block.columns[name][block.bounds[at] : block.bounds[at + 1]] for name in names])
-            joined = {tag: map(self._joined, names, zip(*own, strict=True)) for tag, own in parts.items()}
+            joined = {tag: map(self._joined, names, zip(*own, strict=True), strict=True) for tag, own in parts.items()}
             return {tag: dict(zip(names, columns, strict=True)) for tag, columns in joined.items()}
 
         return columns_of

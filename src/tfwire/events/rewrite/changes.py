@@ -1,7 +1,5 @@
 """The records of one chunk with values dropped, tags renamed, metadata added and steps moved."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What `rewrite` keeps and drops, by tag or by kind."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Deciding what a rewrite does to each value, and counting it. Chunks must come here in order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -108,7 +106,7 @@ class Editor:
         return ChunkEdits(keep, self.renamed.take(tag), (self.tag_fields, tag), metadata, dropped, offsets)
 
     def finish(self, tags: list[str], where: str, result: Rewritten) -> None:
-        present = {(tags[tag], str(Kind(kind))) for tag, kind in np.argwhere(self.counts.sum(axis=0))}
+        present = {(tags[tag], str(Kind(kind))) for tag, kind in np.argwhere(self.counts.sum(axis=0)).tolist()}
         for choice in self.choices:
             choice.check(present, where)
         self.rename.require_matches("tag", tags, where)

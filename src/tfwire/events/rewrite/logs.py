@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 # For each file that a chunk has records of: its number, and the bytes to add to it.
-_Pieces = list[tuple[int, list[memoryview]]]
+type _Pieces = list[tuple[int, list[memoryview]]]
 
 
 def _in_given_order(files: list[EventFile], roots: list[Location]) -> tuple[list[EventFile], list[int]]:

@@ -1,7 +1,5 @@
 """The decisions of a rewrite that depend on whole series, which take a scan of their own."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Collection
 from typing import Literal, NamedTuple
@@ -23,7 +21,7 @@ from tfwire.events.steps import StepRange
 from tfwire.records.chunks import ChunkReader
 from tfwire.records.damage import DamageLog
 
-Offset = int | Literal["auto"]
+type Offset = int | Literal["auto"]
 
 
 class Timing(NamedTuple):

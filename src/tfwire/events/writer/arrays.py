@@ -1,7 +1,5 @@
 """Arrays and tensors of any framework as NumPy arrays of real numbers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

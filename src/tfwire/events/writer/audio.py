@@ -1,7 +1,5 @@
 """Sound as a mono, 16-bit WAV file."""
 
-from __future__ import annotations
-
 import io
 import wave
 from typing import Any

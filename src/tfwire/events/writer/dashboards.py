@@ -1,7 +1,5 @@
 """Text, chart layouts and hyperparameters: the summaries that hold no array."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The files of TensorBoard's projector, which reads no events."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading

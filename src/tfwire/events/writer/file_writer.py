@@ -1,7 +1,5 @@
 """The events of one run."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from typing import Any

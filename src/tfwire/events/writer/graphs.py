@@ -1,7 +1,5 @@
 """Models as a GraphDef. Only here does the writer import a framework, to use that framework's own exporter."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any

@@ -1,7 +1,5 @@
 """Histograms in the layout of HistogramProto."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from itertools import accumulate, repeat, takewhile

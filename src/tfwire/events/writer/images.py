@@ -1,7 +1,5 @@
 """Images, grids and figures as PNG, and video as GIF."""
 
-from __future__ import annotations
-
 import io
 import math
 import sys
@@ -16,7 +14,7 @@ from tfwire.events.writer.arrays import to_reals
 from tfwire.events.writer.values import tagged, to_float
 from tfwire.protos import Summary
 
-Pixels = NDArray[np.uint8]
+type Pixels = NDArray[np.uint8]
 _GRID_COLUMNS = 8
 # This level is two to three times as fast as zlib's default, and gives slightly larger files.
 _PNG_LEVEL = 3
@@ -134,7 +132,7 @@ def figure_value(tag: str, figure: Any, close: bool) -> Summary.Value:
     if not figures or not all(hasattr(item, "set_canvas") for item in figures):
         raise TypeError("expected a matplotlib figure or a list of them")
     rendered = [_render(item) for item in figures]
-    height, width, _ = np.max([pixels.shape for pixels in rendered], axis=0)
+    height, width = (max(pixels.shape[axis] for pixels in rendered) for axis in (0, 1))
     batch = np.full((len(rendered), height, width, 3), 255, np.uint8)
     for cell, pixels in zip(batch, rendered, strict=True):
         cell[: pixels.shape[0], : pixels.shape[1]] = pixels

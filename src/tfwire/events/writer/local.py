@@ -1,7 +1,5 @@
 """Records go to the operating system before `write` returns, so the death of the process loses none."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os

@@ -1,7 +1,5 @@
 """A store cannot append, so records wait in memory and are published a file at a time."""
 
-from __future__ import annotations
-
 import atexit
 
 # Exit hooks run in reverse order. This import registers the one that stops the thread pools, which the stores' clients

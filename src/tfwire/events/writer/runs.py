@@ -1,7 +1,5 @@
 """A log directory's own run, and the sub-runs that `add_scalars` and `add_hparams` make inside it."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import time

@@ -1,7 +1,5 @@
 """What local and remote streams of records share: file names, the first record, and surviving a fork or a pickle."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import threading

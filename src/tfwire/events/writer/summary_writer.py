@@ -1,7 +1,5 @@
 """The methods of `torch.utils.tensorboard.SummaryWriter`, with the same names, arguments and defaults."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Plain tensors, precision-recall curves and meshes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,17 +1,14 @@
 """Taking what callers pass: numbers and messages of any framework, none of which is imported."""
 
-from __future__ import annotations
-
 import math
 import warnings
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import DecodeError, Message
 
 from tfwire.errors import AccessError, DamagedFileError, TfwireError, TfwireWarning, UsageError
 from tfwire.protos import Event, Summary, SummaryMetadata, TensorProto
 
-M = TypeVar("M", bound=Message)
 # What Python, NumPy, protobuf and the frameworks raise for a value that they cannot convert.
 WRONG_VALUE = (TypeError, ValueError, OverflowError, RuntimeError, DecodeError, TfwireError)
 
@@ -63,7 +60,7 @@ def to_wall_time(walltime: Any) -> float:
     return seconds
 
 
-def to_message(kind: type[M], source: Any) -> M:
+def to_message[M: Message](kind: type[M], source: Any) -> M:
     """A copy, from bytes or from the message of that name in any library."""
     if isinstance(source, bytes | bytearray | memoryview):
         return kind.FromString(bytes(source))

@@ -12,8 +12,6 @@ archives.py  members of zip and tar files
 copies.py    temporary copies of the files that can only be read from start to end
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

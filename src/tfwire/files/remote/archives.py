@@ -4,8 +4,6 @@ fsspec's file systems for these are not used. Its tar shares one file position a
 member from the start for every range, and both look through all members to list one folder.
 """
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma

@@ -1,7 +1,5 @@
 """What every location with a URL shares: messages without credentials, and reads that are whole or fail."""
 
-from __future__ import annotations
-
 import io
 import re
 from abc import abstractmethod

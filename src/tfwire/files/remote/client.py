@@ -1,7 +1,5 @@
 """One fsspec file system, made safe for threads and forks."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import threading

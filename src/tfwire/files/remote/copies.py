@@ -3,8 +3,6 @@
 tfwire reads ranges, in any order. Unpacking or downloading such a file again for each range would take quadratic time.
 """
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 import threading

@@ -1,7 +1,5 @@
 """Files on the Hugging Face Hub, which allows far fewer listings than downloads."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from tfwire.files.remote.location import RemoteLocation

@@ -6,7 +6,7 @@ fsspec's own walk passes over a folder that it cannot list, so a broken connecti
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tfwire.errors import AccessError
 from tfwire.files.location import Location, Unreadable
@@ -16,9 +16,6 @@ from tfwire.files.workers import ordered_map
 if TYPE_CHECKING:
     from tfwire.files.remote.location import RemoteLocation
 
-L = TypeVar("L", bound=Location)
-R = TypeVar("R")
-
 
 def report(location: Location, error: AccessError, unreadable: list[Unreadable] | None) -> None:
     if unreadable is None:
@@ -26,7 +23,9 @@ def report(location: Location, error: AccessError, unreadable: list[Unreadable] 
     unreadable.append(Unreadable(location, error))
 
 
-def ask_each(ask: Callable[[L], R], places: Sequence[L], unreadable: list[Unreadable] | None) -> Iterator[tuple[L, R]]:
+def ask_each[L: Location, R](
+    ask: Callable[[L], R], places: Sequence[L], unreadable: list[Unreadable] | None
+) -> Iterator[tuple[L, R]]:
     """Each place with its answer, asked side by side. Those that fail are reported and left out."""
 
     def attempt(place: L) -> R | AccessError:

@@ -1,7 +1,5 @@
 """Reading and writing through an fsspec file system."""
 
-from __future__ import annotations
-
 import io
 import shutil
 import time

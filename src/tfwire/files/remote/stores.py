@@ -1,13 +1,11 @@
 """What differs from one fsspec store to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 # What fsspec tells about one file or folder.
-Info: TypeAlias = Mapping[str, Any]
+type Info = Mapping[str, Any]
 
 # A store answers each request slowly, so it is fast only with many under way.
 MANY_REQUESTS = 32
@@ -23,9 +21,10 @@ def _read(fs: Any, path: str, start: int, stop: int) -> Any:
 
 
 def _read_web(fs: Any, path: str, start: int, stop: int) -> Any:
-    """A server that may compress its answer would count the range in compressed bytes."""
-    headers = {**fs.kwargs.get("headers", {}), "Accept-Encoding": "identity"}
-    return fs.cat_file(path, start=start, end=stop, headers=headers)
+    """The range, or the whole file if the server ignores ranges. Given `start`, fsspec would throw that file away."""
+    # A server that may compress its answer would count the range in compressed bytes.
+    own = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+    return fs.cat_file(path, headers={**fs.kwargs.get("headers", {}), **own})
 
 
 def _read_hub(fs: Any, path: str, start: int, stop: int) -> Any:

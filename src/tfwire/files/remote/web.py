@@ -1,7 +1,5 @@
 """Files on a web server. Its folders are pages of links, and its paths are percent-encoded."""
 
-from __future__ import annotations
-
 import io
 import re
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """Why an allocation failed, and who held the memory then."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -14,7 +12,7 @@ from tfwire.memory.dump import UNNAMED_ALLOCATOR, Dump, Figure, Size
 from tfwire.memory.ledger import Ledger, Reported
 from tfwire.memory.program import Program
 
-Cause = Literal["too_large", "full", "fragmented", "refused"]
+type Cause = Literal["too_large", "full", "fragmented", "refused"]
 _NEARLY_FULL = 0.8
 _CUT = "The list of chunks is cut short."
 _MIXED = "Several allocators wrote their dumps at once, and their lines cannot be told apart."

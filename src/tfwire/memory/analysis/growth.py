@@ -1,7 +1,5 @@
 """Leaks: lasting memory that is still rising at the end of the run, by enough to matter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

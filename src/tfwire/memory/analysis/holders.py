@@ -1,7 +1,5 @@
 """Who holds a set of buffers: by op, by line of code, and by name scope."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import accumulate

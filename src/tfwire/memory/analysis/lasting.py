@@ -4,8 +4,6 @@ Memory is measured at the start of each step, when the last step's own buffers a
 least that is held from then on, so the floor rises only by what is never given back.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The buffers that a dump tells of, as a ledger of one moment, with their names from the log where there is one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 

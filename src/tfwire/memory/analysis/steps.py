@@ -4,8 +4,6 @@ The calls that `record` notes are the best guide. Without them there are TensorF
 function has its own, tf.data's among them, and eager ops and XLA have none. The last resort is the sizes that recur.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from dataclasses import replace
 from itertools import compress
@@ -53,7 +51,7 @@ def _groups_of_like_steps(users: Array, ops: Array) -> Array:
     """
     bounds, data = (np.append(run_starts(users), len(users)) * 4).tolist(), ops.astype(np.int32).tobytes()
     sets = Codebook[bytes]()
-    codes = sets.codes(map(data.__getitem__, map(slice, bounds, bounds[1:])))
+    codes = sets.codes(map(data.__getitem__, map(slice, bounds[:-1], bounds[1:], strict=True)))
     kinds = np.arange(len(sets))
     recent: deque[tuple[int, frozenset[int]]] = deque(maxlen=_RECENT_KINDS)
     for code, packed in enumerate(sets):

@@ -1,7 +1,5 @@
 """One allocator's peak, its holders, and its use over time."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -157,7 +155,8 @@ class AllocatorFigures:
         allocated = sums(np.searchsorted(main.starts, rows.start, "right"), rows.allocated, len(main.starts) + 1)[1:]
         ids = [None if step == NO_STEP else step for step in main.ids.tolist()]
         times = map(_time, np.append(events.time, np.nan)[firsts].tolist())
-        return list(map(Step, ids, main.starts.tolist(), times, before.tolist(), peaks.tolist(), allocated.tolist()))
+        sizes = before.tolist(), peaks.tolist(), allocated.tolist()
+        return list(map(Step, ids, main.starts.tolist(), times, *sizes, strict=True))
 
     def _thinned(self, points: int) -> Array:
         """Cut the events into equal parts, and keep the lowest and the highest of each, and the first and the last."""

@@ -1,7 +1,5 @@
 """The answer about one allocator: its peak, the holders of that, and what leaks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The answer about a failed allocation, and advice that goes no further than the evidence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Wording that the answers about peaks, failures and changes share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

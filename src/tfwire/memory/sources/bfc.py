@@ -4,8 +4,6 @@ A take is an AllocateRaw line, which has a size and an address. A give is a Deal
 size. Neither has the id by which the __LOG_MEMORY__ messages know a buffer.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from dataclasses import replace

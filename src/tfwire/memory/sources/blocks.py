@@ -1,7 +1,5 @@
 """A block of lines into columns, with no Python statement for each line."""
 
-from __future__ import annotations
-
 from array import array
 from itertools import chain
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 People paste any part of a dump, so each kind of line may be the first one seen.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Telling apart dumps that two allocators wrote at the same time, in lines that do not name their threads."""
 
-from __future__ import annotations
-
 from itertools import permutations
 
 from tfwire.memory.dump import Dump, DumpedChunk

@@ -1,18 +1,16 @@
 """Which kind of memory record a file holds, going by its first bytes."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from contextlib import suppress
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from tfwire.files import Entry, Location, Unreadable
 from tfwire.memory.sources import lines
 from tfwire.memory.sources.streams import new_inflater
 from tfwire.wire.magic import GZIP_MAGIC
 
-MemoryFormat: TypeAlias = Literal["log", "dump", "profile", "run_metadata"]
+type MemoryFormat = Literal["log", "dump", "profile", "run_metadata"]
 PROFILE_SUFFIX = ".xplane.pb"
 _SAMPLE_SIZE = 1 << 20
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"

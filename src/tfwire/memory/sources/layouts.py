@@ -4,8 +4,6 @@ With every digit turned to a zero, a million lines become a few hundred distinct
 each of those and give a layout: the line's kind, and the offsets of its fields. `blocks` applies it to all like lines.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

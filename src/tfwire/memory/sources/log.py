@@ -1,7 +1,5 @@
 """All the memory lines of a text, as one table for each kind of record."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from dataclasses import replace

@@ -3,8 +3,6 @@
 A marker follows the allocations of its eager op or function call, so a buffer belongs to the next call to return.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

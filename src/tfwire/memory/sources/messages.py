@@ -1,7 +1,5 @@
 """A log's records as TensorFlow's own messages."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterator
@@ -31,7 +29,7 @@ def _template(message: bytes, body: bytes) -> bytes | None:
         body = re.sub(rb'\\([\\"])', rb"\1", body) if escaped[1] == b'\\"' else body.replace(b'""', b'"')
     try:
         template: bytes = text_format.Parse(body, _CLASSES[message]()).SerializeToString()
-    except (text_format.ParseError, KeyError, ValueError, RecursionError):
+    except text_format.ParseError, KeyError, ValueError, RecursionError:
         return None
     return template
 
@@ -47,7 +45,7 @@ def _message(name: bytes, line: bytes) -> Message | None:
         for field, value in zip(pieces[1::3], pieces[2::3], strict=True):
             is_nested = field != b"step_id" and hasattr(message, "tensor")
             setattr(message.tensor.allocation_description if is_nested else message, field.decode(), int(value))
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return None
     return message  # type: ignore[no-any-return]
 

@@ -1,7 +1,5 @@
 """The allocators' events in a profile, an XSpace in a .xplane.pb file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import partial

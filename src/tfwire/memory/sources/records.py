@@ -1,7 +1,5 @@
 """The kinds of line in a memory log, and a table of records for each."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ TensorFlow logs a free before it happens and an allocation after, so a replay ca
 To keep it a lower bound, a buffer whose free may have been lost is ended early.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The allocations of traced Session steps, from RunMetadata in a file or in event logs."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The wordings in which TensorFlow, XLA and the GPU drivers tell of a failed allocation."""
 
-from __future__ import annotations
-
 import math
 import re
 

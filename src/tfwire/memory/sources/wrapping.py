@@ -1,7 +1,5 @@
 """Joining the lines of a dump that a terminal wrapped before it was copied."""
 
-from __future__ import annotations
-
 import re
 
 from tfwire.memory.sources import lines

@@ -77,7 +77,7 @@ class _Stacks:
     def layer_of(self, file: str) -> int:
         if file not in self.layers:
             folders = file.split(os.sep)
-            installed = [name for parent, name in zip(folders, folders[1:]) if parent.endswith("-packages")]  # noqa: B905, RUF007
+            installed = [name for parent, name in zip(folders, folders[1:]) if parent.endswith("-packages")]
             if installed:
                 self.layers[file] = _PACKAGES.get(installed[-1], _PACKAGE)
             else:

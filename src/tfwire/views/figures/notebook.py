@@ -41,7 +41,7 @@ def _traces(stroke: Stroke, limits: tuple[float, float] | None, top: float) -> I
     if stroke.short.any():
         yield {"x": x, "y": short, "mode": "lines", "line": style | {"dash": "dot"}}
     if stroke.low is not None and stroke.high is not None:
-        known = np.isfinite([stroke.low, stroke.high, x]).all(axis=0)
+        known = np.isfinite(stroke.low) & np.isfinite(stroke.high) & np.isfinite(x)
         outline = {
             "x": np.append(x[known], x[known][::-1]),
             "y": np.append(stroke.low[known], stroke.high[known][::-1]),

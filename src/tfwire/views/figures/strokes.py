@@ -1,7 +1,5 @@
 """A chart's curves as the lines and marks that a plotting library is handed."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Ranges, round ticks and their labels, for axes that are drawn in text."""
 
-from __future__ import annotations
-
 import math
 import sys
 

@@ -27,4 +27,4 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[object]], align: str)
         space = " " * (width - _width(cell))
         return cell + space if side == "<" else space + cell
 
-    return "\n".join("  ".join(map(pad, row, widths, align)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(pad, row, widths, align, strict=False)).rstrip() for row in cells)

@@ -1,7 +1,5 @@
 """A data set in the terminal."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from tfwire.text import printable

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tfwire.events.analysis.ranking import Ranking
     from tfwire.events.rewrite.editor import Rewritten
 
-Series = dict[str, Any]
+type Series = dict[str, Any]
 _BARS = "▁▂▃▄▅▆▇█"
 # Longer listings are cut or folded, unless all is asked for.
 _MOST_LINES = 60

@@ -6,7 +6,7 @@ import shutil
 import textwrap
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tfwire.memory.answers.phrases import peak, share, short, signed
 from tfwire.text import printable
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tfwire.memory.compare import Comparison
     from tfwire.memory.trace import MemoryTrace
 
-T = TypeVar("T")
 _STRIP_WIDTH = 60
 _SCOPE_DEPTH = 3
 
@@ -31,7 +30,7 @@ def _paragraph(text: str) -> str:
     return textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
-def _table(header: str, align: str, items: Sequence[T], row: Callable[[T], Sequence[object]], top: int) -> str:
+def _table[T](header: str, align: str, items: Sequence[T], row: Callable[[T], Sequence[object]], top: int) -> str:
     """A column that is empty in every row is left out."""
     titles, rows = header.split("|"), list(map(row, items[:top]))
     kept = [at for at in range(len(titles)) if not rows or any(cells[at] != "" for cells in rows)]

@@ -1,7 +1,5 @@
 """Curves in the terminal: Braille dots in colour or, without colour, ASCII with a mark for each run."""
 
-from __future__ import annotations
-
 import string
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, groupby
@@ -29,7 +27,7 @@ _NOT_FINITE, _EDGE, _ABOVE, _BELOW, _RUN_ENDS = "!", ".", "^", "v", "|"
 _BOLD, _DIM = "1", "2"
 
 # Bits of text, each with the code that sets its colour or weight.
-Line = list[tuple[str, str]]
+type Line = list[tuple[str, str]]
 
 
 def _cut(text: str, width: int) -> str:
@@ -61,13 +59,13 @@ def _names(chart: Chart) -> list[str]:
     if not chart.has_several_tags:
         return owners
     tags = [curves.tags[tag] for tag in curves.tag.tolist()]
-    return tags if set(owners) == {"."} else list(map("{}: {}".format, owners, tags))
+    return tags if set(owners) == {"."} else list(map("{}: {}".format, owners, tags, strict=True))
 
 
 def _title(chart: Chart, picture: Picture, width: int) -> Line:
     values = chart.curves.columns["value"]
     finite = values[np.isfinite(values)]
-    ends = dict.fromkeys(format_number(pick.reduce(chart.lasts)) for pick in (np.fmin, np.fmax))
+    ends = dict.fromkeys(format_number(float(pick.reduce(chart.lasts))) for pick in (np.fmin, np.fmax))
     outliers = np.count_nonzero((finite < chart.limits[0]) | (finite > chart.limits[1])) if chart.limits else 0
     counts = {
         "{:,} not positive": np.count_nonzero(finite <= 0) * picture.options.logy,

@@ -8,7 +8,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -26,7 +26,6 @@ from tfwire.views.web.frontend import document
 if TYPE_CHECKING:
     from tfwire.views.web.viewer import Viewer
 
-T = TypeVar("T")
 MAX_REQUEST_BYTES = 8 << 20
 # The least time between two events to one page, and the most, after which a proxy might close the stream.
 _EVENT_SECONDS, _KEEP_ALIVE_SECONDS = 0.1, 15
@@ -93,7 +92,7 @@ class App:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def _ask(self, ask: Callable[[Viewer], T], slow: bool = False) -> T:
+    async def _ask[T](self, ask: Callable[[Viewer], T], slow: bool = False) -> T:
         workers = self._slow_workers if slow else self._workers
         return await asyncio.wrap_future(workers.submit(lambda: ask(self._viewer.result())))
 

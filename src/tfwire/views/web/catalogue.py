@@ -1,7 +1,5 @@
 """What the page must know before it asks for anything: the runs, their hyperparameters and settings, and the tags."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Smoothing and the statistics of groups are the library's, and use every point. O
 what the chart can show, so each point sent is exact.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Checkpoints, memory records and data sets as their tabs show them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

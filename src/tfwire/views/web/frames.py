@@ -1,10 +1,8 @@
 """Histograms, images, audio, text and PR curves as the page draws them. A frame is one value at one step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,8 +27,8 @@ _PR_POINTS = 256
 _SOUNDS = {b"RIFF": "audio/wav", b"OggS": "audio/ogg", b"fLaC": "audio/flac", b"ID3": "audio/mpeg"}
 
 # The rows that one value gives, by the names of their columns. A value may hold several images or clips.
-Value: TypeAlias = list[dict[str, Any]]
-Frame: TypeAlias = dict[str, Any]
+type Value = list[dict[str, Any]]
+type Frame = dict[str, Any]
 
 
 def _histogram(value: Value) -> Frame:
@@ -138,8 +136,9 @@ def frames(snapshot: Snapshot, question: Question) -> dict[str, Any]:
     runs = series.runs.repeat(series.sizes)
     for row, value in zip(found.tolist(), _values(snapshot, series, found), strict=True):
         # The key names the record and not its index, so it never comes to stand for another value.
-        place = (kind, series.tag, runs[row], *(series.columns[name][row] for name in ("offset", "checksum", "within")))
-        address = f"api/media?key={'-'.join(str(int(number)) for number in place)}-{{}}".format
+        place = [series.columns[name][row] for name in ("offset", "checksum", "within")]
+        key = "-".join(map(str, [int(kind), series.tag, int(runs[row]), *map(int, place)]))
+        address = f"api/media?key={key}-{{}}".format
         frame = {"error": str(value)} if isinstance(value, TfwireError) else frame_of(kind, value, address)
         made[row] = {"step": int(series.columns["step"][row]), **frame}
     return {"frames": [made[row] for row in rows]}

@@ -1,7 +1,5 @@
 """The viewer's HTML: the frame, styles and scripts of assets/ as one document, for both `serve` and `report`."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

@@ -1,7 +1,5 @@
 """Who may talk to the viewer: a browser that used one of the server's own names, and that has the token."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 import secrets

@@ -1,7 +1,5 @@
 """Scaling down the logged images that are too large for a report."""
 
-from __future__ import annotations
-
 import io
 
 # Decoding takes four bytes for each pixel.
@@ -18,7 +16,7 @@ def fitted_image(data: bytes, room: int) -> tuple[str, bytes] | None:
             if original.width * original.height > MAX_PIXELS:
                 return None
             image = original.convert("RGBA" if original.has_transparency_data else "RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except OSError, SyntaxError, ValueError, Image.DecompressionBombError:
         return None
     # A photograph takes about a fifth of a byte for each pixel.
     scale = min(1, (5 * room / (image.width * image.height)) ** 0.5)

@@ -4,8 +4,6 @@ A packet is a 32-bit length, that many bytes of JSON, and then doubles, which st
 In the JSON, {"$": [start, length]} stands for an array among the doubles.
 """
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 

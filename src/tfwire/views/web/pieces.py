@@ -1,7 +1,5 @@
 """The logs as pieces of a report: one for each tag, thinned so that the file stays small enough to mail."""
 
-from __future__ import annotations
-
 import base64
 import zlib
 from collections import Counter
@@ -163,7 +161,7 @@ class Pieces:
 
     def add_scalars(self, all_tags: Mapping[str, Index]) -> None:
         shown = np.isin(np.arange(len(self.snapshot.selection.runs)), self.runs)
-        tags = self._within_limits({tag: count for tag, runs in all_tags.items() if (count := shown[runs].sum())})
+        tags = self._within_limits({tag: count for tag, runs in all_tags.items() if (count := int(shown[runs].sum()))})
         found = (self.snapshot.series(Kind.SCALARS, tag, self.runs, ["step"]) for tag in tags)
         lengths = np.concatenate([[], *(series.select(self.steps(series.columns["step"])).sizes for series in found)])
         most = fair_share(lengths, 1, MAX_POINTS, MAX_CURVE_POINTS)

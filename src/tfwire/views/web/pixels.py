@@ -1,7 +1,5 @@
 """The points of some curves that a chart of a given width can show."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,15 +1,11 @@
 """Reading a request's JSON, in which anything may be missing or of the wrong type."""
 
-from __future__ import annotations
-
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tfwire.arrays import Index
 from tfwire.errors import LimitError, UsageError
-
-T = TypeVar("T")
 
 
 class Question:
@@ -18,7 +14,7 @@ class Question:
             raise UsageError("a question is a JSON object")
         self.fields: dict[str, Any] = fields
 
-    def get(self, name: str, type_: type[T], default: T | None = None) -> T:
+    def get[T](self, name: str, type_: type[T], default: T | None = None) -> T:
         """A field that is null counts as missing."""
         value = default if self.fields.get(name) is None else self.fields[name]
         if type_ is float and type(value) is int and abs(value) < 2**1023:
