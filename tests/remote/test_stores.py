@@ -1,8 +1,12 @@
 """What must hold on every store, through the store's real client."""
 
 import gzip
+import json
 import pickle
+import subprocess
+import sys
 
+import fsspec
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -76,6 +80,22 @@ def test_the_writer(store):
         writer.add_scalar("x", 1, 1)
         writer.add_scalars("y", {"a": 1, "b": 2}, 2)
     assert curves(url) == {".": [1], "y_a": [2], "y_b": [2]}
+
+
+@on(BUCKETS)
+def test_what_an_exit_handler_logs_is_not_lost_in_silence(store):
+    program = """
+import atexit, json, sys, tfwire
+writer = tfwire.SummaryWriter(sys.argv[1], storage_options=json.loads(sys.argv[2]))
+writer.add_scalar("x", 1, 1)
+atexit.register(writer.add_scalar, "x", 2, 2)
+"""
+    url = f"{store.url}/run"
+    options = fsspec.config.conf.get({"az": "abfs"}.get(scheme := url.partition(":")[0], scheme), {})
+    command = [sys.executable, "-c", program, url, json.dumps(options)]
+    warned = b"could not be published" in subprocess.run(command, check=True, capture_output=True, timeout=120).stderr
+    # Azure's client uploads through a thread pool, and Python stops those before it runs exit handlers.
+    assert curves(url) == {".": [1] if warned and scheme == "az" else [1, 2]}
 
 
 @on(STORES)

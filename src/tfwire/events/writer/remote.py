@@ -39,6 +39,8 @@ class RemoteStream(EventStream):
 
     def start(self) -> None:
         _upload(self._new_file(), version_record())
+        # The client has now registered the exit hooks that shut it down. Ours comes after them, to run before them.
+        atexit.register(_publish_from_now_on)
 
     def write(self, records: bytes) -> None:
         with self._lock:
