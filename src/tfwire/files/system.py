@@ -78,7 +78,7 @@ def locked(path: str) -> Iterator[None]:
             yield
         finally:
             # A waiter notices that the file it has locked is gone, and starts again. A second removal could take the
-            # next holder's file, and filelock makes one on Windows, without flock, and in some versions before 4.
+            # next holder's file, and filelock makes one on Windows and where there is no flock.
             if not (WINDOWS or isinstance(lock, SoftFileLock)):
                 with suppress(OSError):
                     os.remove(path)
