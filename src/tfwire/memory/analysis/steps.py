@@ -177,8 +177,9 @@ def _loop_on_line(ledger: Ledger, span: Array, stack: int) -> Loop | None:
         anchors = _recurring(rows[own])
         if anchors is None:
             return None
-        later = anchors[len(anchors) // 2 :]
-        if 2 * calls.makes_variable[rows.call[own[later[0]]] : rows.call[own[later[-1]]]].sum() >= len(later):
+        later = own[anchors[len(anchors) // 2 :]]
+        first, last = rows.call[later[[0, -1]]].tolist()
+        if 2 * calls.makes_variable[first:last].sum() >= len(later):
             return None
         loop = _without_ids(rows.start[own[anchors]], inferred=True)
 
